@@ -1,0 +1,1 @@
+"""Layered prompts whose prefix stays byte-stable, so that providers cache it."""

@@ -1,0 +1,1 @@
+"""The warmprefix command: replay runs, explain cache misses, inspect layers."""

@@ -1,0 +1,1 @@
+"""The standard prompt layers of an agent, for warmprefix."""

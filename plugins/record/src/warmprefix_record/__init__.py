@@ -1,0 +1,1 @@
+"""Event logs for warmprefix conversations and plain SDK clients."""

@@ -1,0 +1,1 @@
+"""Skill lists, bundles and native skill folders, for warmprefix."""

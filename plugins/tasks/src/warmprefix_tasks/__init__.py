@@ -1,0 +1,1 @@
+"""Cache-stable task briefs, continuity notices and a workspace marker, for warmprefix."""

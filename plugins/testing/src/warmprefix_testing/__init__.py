@@ -1,0 +1,1 @@
+"""Provider emulator, pytest plugin and adapter contract suite for warmprefix."""

@@ -1,0 +1,1 @@
+"""Gemini adapter and cachedContent manager for warmprefix."""

@@ -1,0 +1,1 @@
+"""OpenAI Responses and Chat Completions adapters for warmprefix."""
