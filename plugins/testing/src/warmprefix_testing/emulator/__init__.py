@@ -1,0 +1,6 @@
+"""The Anthropic, OpenAI and Gemini APIs with their prompt caches, emulated from request bytes alone."""
+
+from .emulator import Emulator
+from .records import Exchange, GeminiCache, Turn
+
+__all__ = ["Emulator", "Exchange", "GeminiCache", "Turn"]

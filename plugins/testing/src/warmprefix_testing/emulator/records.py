@@ -1,0 +1,66 @@
+"""What a test hands to the emulator, and what it reads back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One reply. A tool call is `(name, arguments)` or `(name, arguments, id)`.
+
+    Arguments are a dict, or a string that is sent as it is, malformed or not.
+    """
+
+    text: str = ""
+    tool_calls: Sequence[tuple[str, Json | str] | tuple[str, Json | str, str]] = ()
+    thinking: str | None = None
+
+
+@dataclass
+class Exchange:
+    """One request and its response. The token counts hold whether or not the response reports them."""
+
+    api: str
+    method: str
+    path: str
+    headers: dict[str, str] = field(repr=False)
+    """Names in lower case."""
+    content: bytes = field(repr=False)
+    time: float
+    body: Any = field(default=None, repr=False)
+    model: str = ""
+    status: int = 200
+    response: Any = None
+    """Parsed JSON, or the text of an event stream."""
+    input_tokens: int = 0
+    """The whole prompt, read and written tokens included."""
+    cached_tokens: int = 0
+    written_by_ttl: dict[int, int] = field(default_factory=dict)
+    """Billed cache writes: lifetime in seconds to tokens."""
+    output_tokens: int = 0
+    """Thinking included."""
+    new_tokens: int = 0
+    """Tokens past the longest prefix shared with any earlier request of this credential and model."""
+
+    @property
+    def written_tokens(self) -> int:
+        return sum(self.written_by_ttl.values())
+
+
+@dataclass
+class GeminiCache:
+    """An explicit cache. Creation bills `tokens` as input; storage runs from `created` to `ended`."""
+
+    name: str
+    model: str
+    tokens: int
+    created: float
+    updated: float
+    expires: float
+    credential: str = field(repr=False)
+    body: Json = field(repr=False)
+    ended: float | None = None
+    """When it expired or was deleted; None while it lives."""
