@@ -117,7 +117,7 @@ class Messages(Api):
 
     def events(self, reply: Json) -> Iterator[str]:
         usage, calls = reply["usage"], iter(self.calls)
-        start = reply | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+        start: Json = reply | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
         yield sse({"type": "message_start", "message": start})
         for index, block in enumerate(reply["content"]):
             empty: Json

@@ -162,7 +162,7 @@ class Chat(OpenAI):
         return usage
 
     def events(self, reply: Json) -> Iterator[str]:
-        frame = reply | {"object": "chat.completion.chunk", "choices": [], "usage": None}
+        frame: Json = reply | {"object": "chat.completion.chunk", "choices": [], "usage": None}
         [choice] = reply["choices"]
         for delta in deltas(choice["message"]):
             yield sse(frame | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})

@@ -239,7 +239,7 @@ class Responses(OpenAI):
         return usage
 
     def events(self, reply: Json) -> Iterator[str]:
-        start = reply | {"status": "in_progress", "output": [], "usage": None}
+        start: Json = reply | {"status": "in_progress", "output": [], "usage": None}
         events: list[tuple[str, Json]] = [
             ("created", {"response": start}),
             ("in_progress", {"response": start}),

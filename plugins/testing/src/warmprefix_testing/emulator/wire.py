@@ -98,7 +98,9 @@ def sdk_client(
 def gemini_client(transport: httpx2.MockTransport, options: dict[str, Any]) -> Any:
     from google import genai
 
-    http = {name: options.pop(name) for name in ("base_url", "api_version") if name in options}
+    http: dict[str, Any] = {
+        name: options.pop(name) for name in ("base_url", "api_version") if name in options
+    }
     http |= {
         name: value for name, value in dict(options.pop("http_options", {})).items() if value is not None
     }
