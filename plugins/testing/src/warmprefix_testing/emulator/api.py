@@ -101,7 +101,8 @@ class Api:
         return estimate(self.turn.thinking or "")
 
     def new_id(self, prefix: str, index: int = 0) -> str:
-        return f"{prefix}{self.serial:06}{index:03}"
+        # Not digits alone: some clients take "call_1" for a position and replace it.
+        return f"{prefix}emu{self.serial:06}{index:03}"
 
     def bill(self, read: int, written: dict[int, int] | None = None) -> None:
         self.exchange.input_tokens = self.prompt.end.tokens

@@ -129,8 +129,9 @@ class Responses(OpenAI):
     def _check_reasoning(self, item: Json, following: Json) -> None:
         name, secret, kind = item.get("id"), item.get("encrypted_content"), following.get("type") or ""
         is_output = following.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
-        # A stored reasoning item is tied to its successor by id.
-        if not is_output or (self.stored and name and not following.get("id")):
+        # A stored reasoning item is tied by id to the message after it.
+        replaced = self.stored and name and "role" in following and not following.get("id")
+        if replaced or not is_output:
             message = f"Item '{name}' of type 'reasoning' was provided without its required following item."
             raise Refusal(message, param="input")
         if not secret and not self.stored:
