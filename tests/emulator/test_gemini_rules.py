@@ -29,9 +29,7 @@ HELLO = say(1)
 @pytest.fixture
 def send(post):
     def send(*contents, refused=None, model=MODEL, root="/v1beta", headers=None, **body):
-        return post(
-            f"{root}/models/{model}:generateContent", {"contents": contents, **body}, refused, headers
-        )
+        return post(f"{root}/models/{model}:generateContent", {"contents": contents, **body}, refused, headers)
 
     return send
 
@@ -98,9 +96,7 @@ def test_explicit_cache_refusals(send, create, emulator):
     assert send(HELLO, cachedContent=name, refused="CachedContent not found").status == 403
 
 
-@pytest.mark.parametrize(
-    ("root", "status", "refused"), [("/v1beta", 403, "not found"), (VERTEX, 400, "is expired")]
-)
+@pytest.mark.parametrize(("root", "status", "refused"), [("/v1beta", 403, "not found"), (VERTEX, 400, "is expired")])
 def test_an_expired_cache(send, create, emulator, root, status, refused):
     name = create(root=root)
     send(HELLO, cachedContent=name, root=root)

@@ -64,9 +64,7 @@ def test_implicit_mode_writes_at_the_last_user_or_tool_message(send):
     step = send(*start, CALL, OUTPUT)
     assert (step.cached_tokens, step.written_tokens) == (1110, step.input_tokens - 1110)
     assert send(start[0], say("user", 10, "else")).cached_tokens == 0
-    assert (
-        send(start[0], {"role": "user", "content": marked("user", 10)["content"] * 2}).cached_tokens == 1110
-    )
+    assert send(start[0], {"role": "user", "content": marked("user", 10)["content"] * 2}).cached_tokens == 1110
     grown = {"role": "user", "content": [{"type": "input_text", "text": "word" * n} for n in (10, 1)]}
     assert send(start[0], grown).cached_tokens == 0
 

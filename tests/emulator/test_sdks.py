@@ -16,9 +16,7 @@ from google.genai import errors, types
 from warmprefix_testing import Emulator, Turn
 
 RULES = "Read the code before you change it. " * 600
-STEP = Turn(
-    "Looking at café.py.", [("grep", {"b": 1, "a": "中"}), ("grep", '{"a":  2}', "mine")], "Hmm, grep."
-)
+STEP = Turn("Looking at café.py.", [("grep", {"b": 1, "a": "中"}), ("grep", '{"a":  2}', "mine")], "Hmm, grep.")
 ARGUMENTS = [{"b": 1, "a": "中"}, {"a": 2}]
 
 
@@ -53,18 +51,13 @@ def responses_loop(client, stream):
             for event in events:
                 type(event).model_validate(event.to_dict())
             reply = events[-1].response
-            assert (
-                "".join(e.delta for e in events if e.type == "response.output_text.delta")
-                == reply.output_text
-            )
+            assert "".join(e.delta for e in events if e.type == "response.output_text.delta") == reply.output_text
         openai.types.responses.Response.model_validate(reply.to_dict())
         calls = [item for item in reply.output if item.type == "function_call"]
         read = reply.usage.input_tokens_details.cached_tokens
         yield reply.output_text, [json.loads(call.arguments) for call in calls], read
         items += reply.output
-        items += [
-            {"type": "function_call_output", "call_id": call.call_id, "output": "found"} for call in calls
-        ]
+        items += [{"type": "function_call_output", "call_id": call.call_id, "output": "found"} for call in calls]
 
 
 def chat_loop(client, stream):
@@ -97,9 +90,7 @@ def gemini_loop(client, stream):
         calls = [part.function_call for part in parts if part.function_call]
         read = chunks[-1].usage_metadata.cached_content_token_count or 0
         yield "".join(part.text or "" for part in parts), [call.args for call in calls], read
-        results = [
-            types.Part.from_function_response(name=call.name, response={"output": "x"}) for call in calls
-        ]
+        results = [types.Part.from_function_response(name=call.name, response={"output": "x"}) for call in calls]
         contents += [types.ModelContent(parts), types.UserContent(results)]
 
 
@@ -192,9 +183,7 @@ def test_async_clients_share_the_transport():
     user = [{"role": "user", "content": "Hi."}]
 
     async def main():
-        claude, gpt, gemini = (
-            emulator.client(name, True) for name in ("anthropic", "openai:gpt-4.1", "gemini")
-        )
+        claude, gpt, gemini = (emulator.client(name, True) for name in ("anthropic", "openai:gpt-4.1", "gemini"))
         async with claude.messages.stream(model="claude-opus-5-5", max_tokens=9, messages=user) as events:
             yield await events.get_final_text()
         async with gpt.responses.stream(model="gpt-4.1", input=user) as events:
@@ -211,9 +200,7 @@ def test_serves_on_loopback_under_any_prefix():
     emulator = Emulator()
     emulator.script(STEP, "Done.")
     with emulator.serve() as url, httpx2.Client(trust_env=False) as http:
-        client = anthropic.Anthropic(
-            api_key="dummy", base_url=f"{url}/run-1", max_retries=0, http_client=http
-        )
+        client = anthropic.Anthropic(api_key="dummy", base_url=f"{url}/run-1", max_retries=0, http_client=http)
         loop = anthropic_loop(client, True)
         assert next(loop) == (STEP.text, ARGUMENTS, 0)
         assert next(loop)[2] > 0
@@ -227,9 +214,7 @@ def test_serves_on_loopback_under_any_prefix():
 def test_bedrock_and_vertex_clients():
     emulator = Emulator()
     shared = {"http_client": httpx2.Client(transport=emulator.transport), "max_retries": 0}
-    bedrock = anthropic.AnthropicBedrock(
-        aws_access_key="a", aws_secret_key="b", aws_region="us-east-1", **shared
-    )
+    bedrock = anthropic.AnthropicBedrock(aws_access_key="a", aws_secret_key="b", aws_region="us-east-1", **shared)
     vertex = anthropic.AnthropicVertex(access_token="dummy", project_id="p", region="global", **shared)
     system = [{"type": "text", "text": RULES, "cache_control": {"type": "ephemeral"}}]
     for client, model in (bedrock, "us.anthropic.claude-opus-4-6-v1:0"), (vertex, "claude-opus-4-6@20260101"):

@@ -1,1 +1,49 @@
 """Layered prompts whose prefix stays byte-stable, so that providers cache it."""
+
+from .adapter import Adapter
+from .config import Config
+from .contracts import PromptCacheHint, Reply, Request, Usage, Verdict
+from .conversation import Conversation
+from .errors import (
+    CacheBoundaryError,
+    ConfigError,
+    ConversationError,
+    LayerError,
+    StorageError,
+    WarmprefixError,
+)
+from .events import Event
+from .hooks import hookimpl
+from .layers import Layer, RenderContext
+from .messages import File, Message, Opaque, Text, ToolCall, ToolResult
+from .text import quote
+from .tools import Tool
+
+__all__ = [
+    "Adapter",
+    "CacheBoundaryError",
+    "Config",
+    "ConfigError",
+    "Conversation",
+    "ConversationError",
+    "Event",
+    "File",
+    "Layer",
+    "LayerError",
+    "Message",
+    "Opaque",
+    "PromptCacheHint",
+    "RenderContext",
+    "Reply",
+    "Request",
+    "StorageError",
+    "Text",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "Usage",
+    "Verdict",
+    "WarmprefixError",
+    "hookimpl",
+    "quote",
+]

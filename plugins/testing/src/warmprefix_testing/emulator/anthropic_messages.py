@@ -78,9 +78,7 @@ class Messages(Api):
     def reply(self) -> Json:
         content: list[Json] = []
         if (thinking := self.turn.thinking) is not None:
-            content.append(
-                {"type": "thinking", "thinking": thinking, "signature": self.reader.signature(thinking)}
-            )
+            content.append({"type": "thinking", "thinking": thinking, "signature": self.reader.signature(thinking)})
         if self.turn.text:
             content.append({"type": "text", "text": self.turn.text})
         content += [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.parsed} for c in self.calls]

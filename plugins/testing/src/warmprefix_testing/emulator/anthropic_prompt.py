@@ -46,9 +46,7 @@ class Reader:
         if (binding := thinking.pop("block_binding", None)) is not None:
             self._need("thinking.block_binding", BINDING_BETA)
             self._drop_unbound = binding.get("prefix_mismatch_behavior") == "drop_block"
-        blocks = [
-            b for m in body["messages"] for top in as_blocks(m.get("content")) for b in (top, *inner(top))
-        ]
+        blocks = [b for m in body["messages"] for top in as_blocks(m.get("content")) for b in (top, *inner(top))]
         cites = any(b["type"] == "document" and (b.get("citations") or {}).get("enabled") for b in blocks)
         images = any(b["type"] == "image" for b in blocks)
 
@@ -107,8 +105,7 @@ class Reader:
                 raise Refusal(f"{path}.role: Unexpected role '{role}'")
             if (role, previous) in {("system", ""), ("system", "assistant"), ("user", "system")}:
                 raise Refusal(
-                    f"{path}: a system message must follow a user turn, and be last or precede an "
-                    "assistant turn"
+                    f"{path}: a system message must follow a user turn, and be last or precede an assistant turn"
                 )
             if role == "system":
                 self._read_system_message(message, path, superseded=index < last_user)

@@ -54,9 +54,7 @@ class Markers:
     def bill(self, api: Api) -> None:
         self._place_automatic(api.body.get("cache_control"))
         if (count := len(self._marks)) > MAX_MARKERS:
-            raise Refusal(
-                f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided. Found {count}."
-            )
+            raise Refusal(f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided. Found {count}.")
         marks = [mark for _, mark in self._marks]
         lifetimes = [mark.ttl for mark in marks]
         if lifetimes != sorted(lifetimes, reverse=True):

@@ -53,11 +53,9 @@ class Caches(Gemini):
         self.read_contents(repeated(body.get("contents")))
         if (tokens := self.prompt.end.tokens) < self.minimum:
             raise Refusal(
-                f"The cached content is of {tokens} tokens. The minimum token count to start caching is "
-                f"{self.minimum}."
+                f"The cached content is of {tokens} tokens. The minimum token count to start caching is {self.minimum}."
                 if self.vertex
-                else f"Cached content is too small. total_token_count={tokens}, "
-                f"min_total_token_count={self.minimum}"
+                else f"Cached content is too small. total_token_count={tokens}, min_total_token_count={self.minimum}"
             )
         parent = re.search(r"projects/[^/]+/locations/[^/]+/", self.exchange.path)
         cache_id = self.new_id("")
@@ -73,9 +71,7 @@ class Caches(Gemini):
         elif found := re.fullmatch(r"(\d+(?:\.\d{1,9})?)s", self.body.get("ttl", "3600s")):
             expires = now + float(found[1])
         else:
-            raise Refusal(
-                "Invalid value at 'cached_content.ttl': a duration is seconds and must end with 's'."
-            )
+            raise Refusal("Invalid value at 'cached_content.ttl': a duration is seconds and must end with 's'.")
         if expires <= now:
             raise Refusal("The expiration of a CachedContent must be in the future.")
         return expires

@@ -41,8 +41,7 @@ class Generate(Gemini):
         self.check_explicit_caching()
         if any(self.body.get(key) for key in ("systemInstruction", "tools", "toolConfig")):
             raise Refusal(
-                "Tool config, tools and system instruction should not be set in the request when using "
-                "cached content."
+                "Tool config, tools and system instruction should not be set in the request when using cached content."
                 if self.vertex
                 else "CachedContent can not be used with GenerateContent request setting system_instruction, "
                 "tools or tool_config."
@@ -72,9 +71,7 @@ class Generate(Gemini):
         for content in [*contents, {}]:
             answers = len(holding(content, "functionResponse"))
             if answers and not asked:
-                raise Refusal(
-                    "Please ensure that function response turn comes immediately after a function call turn."
-                )
+                raise Refusal("Please ensure that function response turn comes immediately after a function call turn.")
             if answers != asked:
                 raise Refusal(
                     "Please ensure that the number of function response parts is equal to the number of "
@@ -104,15 +101,11 @@ class Generate(Gemini):
 
     def reply(self) -> Json:
         thinking, parts = self.turn.thinking, list[Json]()
-        if thinking and self.body.get("generationConfig", {}).get("thinkingConfig", {}).get(
-            "includeThoughts"
-        ):
+        if thinking and self.body.get("generationConfig", {}).get("thinkingConfig", {}).get("includeThoughts"):
             parts.append({"text": thinking, "thought": True})
         if self.turn.text or not self.calls:
             parts.append({"text": self.turn.text})
-        calls: list[Json] = [
-            {"functionCall": {"id": c.id, "name": c.name, "args": c.parsed}} for c in self.calls
-        ]
+        calls: list[Json] = [{"functionCall": {"id": c.id, "name": c.name, "args": c.parsed}} for c in self.calls]
         if thinking is not None or (calls and self.generation >= 3):
             carrier = calls[0] if calls else parts[-1]
             carrier["thoughtSignature"] = sign(self._signed_fact(carrier))

@@ -50,9 +50,7 @@ class Chat(OpenAI):
         if isinstance(choice := self.body.get("tool_choice"), dict):
             for tool in choice["allowed_tools"]["tools"] if choice["type"] == "allowed_tools" else [choice]:
                 if (name := tool[tool["type"]]["name"]) not in offered:
-                    raise Refusal(
-                        f"Tool choice '{name}' not found in 'tools' parameter.", param="tool_choice"
-                    )
+                    raise Refusal(f"Tool choice '{name}' not found in 'tools' parameter.", param="tool_choice")
         for tool in tools:
             self.prompt.add("tools", "tool", fields(tool[tool["type"]]))
             self._mark("tool", tool)

@@ -53,9 +53,7 @@ class OpenAI(Api):
     def error(refusal: Refusal) -> Json:
         default = "server_error" if refusal.status >= 500 else "invalid_request_error"
         kind = "rate_limit_error" if refusal.status == 429 else default
-        return {
-            "error": {"message": refusal.message, "type": kind, "param": refusal.param, "code": refusal.code}
-        }
+        return {"error": {"message": refusal.message, "type": kind, "param": refusal.param, "code": refusal.code}}
 
     def read_cache_fields(self) -> None:
         version = gpt_version(self.exchange.model)
@@ -84,9 +82,7 @@ class OpenAI(Api):
         if self.options and not self.has_breakpoints:
             raise unsupported("prompt_cache_options")
         known(self.options, self.cache_options, "prompt_cache_options")
-        self.mode = choose(
-            self.options.get("mode", "implicit"), ("implicit", "explicit"), "prompt_cache_options.mode"
-        )
+        self.mode = choose(self.options.get("mode", "implicit"), ("implicit", "explicit"), "prompt_cache_options.mode")
         self.ttl = choose(self.options.get("ttl", "30m"), self.request_lifetimes, "prompt_cache_options.ttl")
 
     def add_part(self, part: Json) -> Point:

@@ -32,9 +32,7 @@ class Responses(OpenAI):
         for tool in body.get("tools") or ():
             if not tool.get("defer_loading"):
                 prompt.add("tools", "tool", fields(tool))
-        prompt.add(
-            "text_format", "format", fields(text["format"]) if "schema" in text.get("format", ()) else ""
-        )
+        prompt.add("text_format", "format", fields(text["format"]) if "schema" in text.get("format", ()) else "")
         prompt.setting("reasoning_effort", reasoning.get("effort"))
         prompt.setting("verbosity", text.get("verbosity") or "medium")
         instructions, trailing = body.get("instructions"), self.version >= (6, 2)
@@ -74,9 +72,7 @@ class Responses(OpenAI):
         if isinstance(choice := self.body.get("tool_choice"), dict):
             for name in names(choice["tools"] if choice["type"] == "allowed_tools" else [choice]):
                 if name not in offered:
-                    raise Refusal(
-                        f"Tool choice '{name}' not found in 'tools' parameter.", param="tool_choice"
-                    )
+                    raise Refusal(f"Tool choice '{name}' not found in 'tools' parameter.", param="tool_choice")
 
     def _read_items(self, *, all_reasoning: bool) -> None:
         items, prompt = self.items, self.prompt
@@ -106,9 +102,7 @@ class Responses(OpenAI):
                     self._check_reasoning(item, items[index + 1] if index + 1 < len(items) else {})
                     if all_reasoning or index > turn_start:
                         summary = "".join(part["text"] for part in item["summary"])
-                        prompt.add(
-                            "input", ("reasoning", item.get("encrypted_content") or item["id"]), summary
-                        )
+                        prompt.add("input", ("reasoning", item.get("encrypted_content") or item["id"]), summary)
                 case kind:
                     role = "tool" if kind.endswith("_output") else item.get("role") or "assistant"
                     prompt.add("input", kind, fields(item, "type", "id", "status"))
@@ -135,9 +129,7 @@ class Responses(OpenAI):
             message = f"Item '{name}' of type 'reasoning' was provided without its required following item."
             raise Refusal(message, param="input")
         if not secret and not self.stored:
-            message = (
-                f"Item with id '{name}' not found. Items are not persisted when `store` is set to false."
-            )
+            message = f"Item with id '{name}' not found. Items are not persisted when `store` is set to false."
             raise Refusal(message, 404, param="input")
         if secret and self.state.check_signatures and signed(secret)[:1] != [digest("reasoning")]:
             message = f"The encrypted content for item {name} could not be verified."
@@ -210,9 +202,7 @@ class Responses(OpenAI):
                 "status": "completed",
                 "role": "assistant",
             }
-            phase = (
-                {"phase": "commentary" if self.calls else "final_answer"} if self.version >= (5, 4) else {}
-            )
+            phase = {"phase": "commentary" if self.calls else "final_answer"} if self.version >= (5, 4) else {}
             output.append({**message, **phase, "content": [part]})
         for index, call in enumerate(self.calls):
             item = {"type": "function_call", "id": self.new_id("fc_", index), "status": "completed"}

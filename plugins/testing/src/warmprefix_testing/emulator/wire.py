@@ -75,9 +75,7 @@ def serve(handle: Callable[[httpx2.Request], httpx2.Response]) -> Iterator[str]:
             server.shutdown()
 
 
-def sdk_client(
-    transport: httpx2.MockTransport, provider: str, asynchronous: bool, given: dict[str, Any]
-) -> Any:
+def sdk_client(transport: httpx2.MockTransport, provider: str, asynchronous: bool, given: dict[str, Any]) -> Any:
     name = provider.partition(":")[0]
     if name not in BASE_URLS:
         raise ValueError(f"The emulator has no provider {name!r}. Use one of: {', '.join(BASE_URLS)}.")
@@ -98,12 +96,8 @@ def sdk_client(
 def gemini_client(transport: httpx2.MockTransport, options: dict[str, Any]) -> Any:
     from google import genai
 
-    http: dict[str, Any] = {
-        name: options.pop(name) for name in ("base_url", "api_version") if name in options
-    }
-    http |= {
-        name: value for name, value in dict(options.pop("http_options", {})).items() if value is not None
-    }
+    http: dict[str, Any] = {name: options.pop(name) for name in ("base_url", "api_version") if name in options}
+    http |= {name: value for name, value in dict(options.pop("http_options", {})).items() if value is not None}
     http["httpx_client"] = httpx2.Client(transport=transport)
     http["httpx_async_client"] = httpx2.AsyncClient(transport=transport)
     if "enterprise" not in options:

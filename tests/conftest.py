@@ -1,0 +1,17 @@
+import os
+
+import pytest
+
+import warmprefix.sdk
+from warmprefix_gemini import close_caches
+
+
+@pytest.fixture(autouse=True)
+def isolated_process(monkeypatch):
+    """No test sees real credentials, or what an earlier test taught the process."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "GOOGLE_", "GEMINI_", "AWS_")):
+            monkeypatch.delenv(name)
+    yield
+    close_caches()
+    warmprefix.sdk._refusals.clear()
