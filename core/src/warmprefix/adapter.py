@@ -101,6 +101,9 @@ class Adapter(ABC):
         """If `error` refuses a cache feature, remember that and say which. The request is encoded anew."""
         return None
 
+    def retract(self, fallback: CacheFallback) -> None:  # noqa: B027
+        """Forget what `recover` remembered: dropping that feature did not help, so it was not the cause."""
+
     def observe(self, verdict: Verdict) -> None:  # noqa: B027
         """Learn how the request just sent fared."""
 

@@ -91,7 +91,8 @@ class Exchange:
         if self._failure is None:
             self._body = self.adapter.attach(self._body, self._plan.request, self._emit)
         elif self._body == refused:
-            raise self._failure  # What was refused came from the user's own options.
+            self.adapter.retract(self._fallback)  # What was refused came from the user's own options.
+            raise self._failure
         else:
             self._emit(self._fallback)
         return self._body
@@ -99,7 +100,10 @@ class Exchange:
     def recover(self, error: Exception) -> bool:
         """Whether to prepare and post again. Each feature is dropped once."""
         fallback = self.adapter.recover(error)
-        if fallback is None or fallback.feature in self._dropped or self._order is None:
+        if fallback is None or self._order is None:
+            return False
+        if fallback.feature in self._dropped:
+            self.adapter.retract(fallback)
             return False
         self._dropped.add(fallback.feature)
         self._failure = error

@@ -125,18 +125,20 @@ class SdkAdapter(Adapter):
         return _refusals.get((self.name, self.endpoint, self.model, feature), 0) > time.time()
 
     def refusal(self, status: int, message: str, patterns: Mapping[str, str]) -> CacheFallback | None:
-        """Find the features whose pattern is in `message`, and remember the first that is not yet known.
+        """Remember the first feature whose pattern is in `message`.
 
-        It holds for this endpoint and model, in every conversation of the process, for a day.
+        That holds for this endpoint and model, in every conversation of the process, for a day.
         """
-        named = [feature for feature, pattern in patterns.items() if re.search(pattern, message, re.I)]
-        if not named:
+        feature = next((name for name, pattern in patterns.items() if re.search(pattern, message, re.I)), None)
+        if feature is None:
             return None
-        feature = next((feature for feature in named if not self.refused(feature)), named[0])
         if len(_refusals) >= _MAX_REFUSALS:
             _refusals.clear()
         _refusals[self.name, self.endpoint, self.model, feature] = time.time() + _REFUSAL_SECONDS
         return CacheFallback(feature=feature, reason=f"refused with {status}")
+
+    def retract(self, fallback: CacheFallback) -> None:
+        _refusals.pop((self.name, self.endpoint, self.model, fallback.feature), None)
 
     def split_options(
         self, request: Request, transport: Iterable[str], reserved: Iterable[str]

@@ -25,7 +25,6 @@ _REFUSALS = {
     "diagnostics": r"\bdiagnostics\b|previous_message_id",
     "tool_changes": r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system",
     "prewarm": r"max_tokens\W.{0,60}\b(0|1|zero)\b",
-    "markers": r"maximum of \d+ blocks with cache_control",
     "ttl": r"\bttl\b",
     "cache_control": r"cache_control|prompt caching",
 }
@@ -87,9 +86,7 @@ class AnthropicAdapter(SdkAdapter):
         if hint.enabled and not self.refused("cache_control"):
             ends = (sum(map(len, groups[:end])) for end in (hint.stable_end, hint.previous_end, hint.current_end))
             at = Boundaries(len(request.tools), bool(request.system_blocks[0]), *ends)
-            # A relay that adds markers of its own usually adds two.
-            budget = min(self._settings.max_markers, 2 if self.refused("markers") else 4)
-            place_markers(body, at, "1h" if self.lifetime(hint) == 3600 else "5m", budget)
+            place_markers(body, at, "1h" if self.lifetime(hint) == 3600 else "5m", self._settings.max_markers)
         return body
 
     def _least_output(self, body: Json) -> int:

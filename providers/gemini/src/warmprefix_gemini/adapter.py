@@ -100,7 +100,7 @@ class GeminiAdapter(SdkAdapter):
             return body  # A preview needs no key.
         client = self.client or self.sdk_client(False)
         stable_text, dynamic_text = request.system_blocks
-        content = {name: body[name] for name in ("tools", "toolConfig") if name in body}
+        content: Json = {name: body[name] for name in ("tools", "toolConfig") if name in body}
         content |= {"systemInstruction": {"parts": [{"text": stable_text}]}} if stable_text else {}
         content |= {"contents": body["contents"][: hint.stable_end]} if hint.stable_end else {}
         encoded = json.dumps([self.config.prompt_cache.scope, content], ensure_ascii=False).encode()
@@ -130,9 +130,7 @@ class GeminiAdapter(SdkAdapter):
         hits, tries = manager.implicit_outcomes(key)
         chance = (hits + _IMPLICIT_TRUST) / (tries + 1)
         room = prefix_size * (1 - chance) / chance
-        # What this request adds is history for the next one, if there is to be a next one.
-        hint = request.prompt_cache
-        for content in body["contents"][hint.stable_end : hint.current_end or hint.previous_end]:
+        for content in body["contents"][request.prompt_cache.stable_end : -1]:
             if (room := room - len(json.dumps(content, ensure_ascii=False))) < 0:
                 return False
         return True

@@ -53,7 +53,9 @@ class ChatCompletionsAdapter(OpenAIAdapter):
 
     def encode_message(self, message: Message) -> list[Json]:
         if message.role == "assistant":
-            return [_assistant(message)]
+            # DeepSeek refuses a tool call without this field, and another model's call has none.
+            blank = {"reasoning_content": ""} if message.tool_calls and "deepseek" in self.model.lower() else {}
+            return [blank | _assistant(message)]
         items: list[Json] = []
         files: list[Text | File] = []
         for result in message.tool_results:

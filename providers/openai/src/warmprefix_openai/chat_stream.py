@@ -34,7 +34,7 @@ class Collector:
         if self._finish_reason is None:
             return None
         choice = {"index": 0, "message": self._message, "finish_reason": self._finish_reason}
-        return ChatCompletion.construct(**self._completion | {"object": "chat.completion", "choices": [choice]})
+        return ChatCompletion.construct(None, **self._completion | {"object": "chat.completion", "choices": [choice]})
 
 
 def _merge(into: Json, delta: Json) -> None:

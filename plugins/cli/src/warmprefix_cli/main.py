@@ -1,0 +1,16 @@
+"""The `warmprefix` command."""
+
+import typer
+
+from .inspect_commands import layers, plugins
+from .replay_command import replay
+from .terminal import reporting_errors
+
+app = typer.Typer(
+    help="Keep prompt prefixes cached, and see why they are not.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (replay, layers, plugins):
+    app.command()(reporting_errors(command))

@@ -1,0 +1,27 @@
+"""Where a replay sends its requests."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from .terminal import InputError
+
+BUILT_IN = ("anthropic", "openai", "openai-chat", "gemini")
+_KEY = "dummy"  # The user's own key never goes to an address from the command line.
+
+
+def server_client(provider: str, base_url: str) -> Any:
+    parts = urlsplit(base_url)
+    if parts.scheme not in ("http", "https") or not parts.netloc:
+        raise InputError(f"{base_url!r} is not a URL. Write it as http://127.0.0.1:8080.")
+    url = base_url.rstrip("/")
+    if provider == "anthropic":
+        import anthropic
+
+        return anthropic.Anthropic(api_key=_KEY, base_url=url.removesuffix("/v1"))
+    if provider == "gemini":
+        from google import genai
+
+        return genai.Client(api_key=_KEY, vertexai=False, http_options={"base_url": url.removesuffix("/v1beta")})
+    import openai
+
+    return openai.OpenAI(api_key=_KEY, base_url=url if parts.path.strip("/") else url + "/v1")

@@ -1,0 +1,49 @@
+"""Output in which text from users' files stays text."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import ParamSpec
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from warmprefix import WarmprefixError
+
+Arguments = ParamSpec("Arguments")
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class InputError(WarmprefixError):
+    """A file or argument that a command cannot use."""
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def table(title: str, *columns: str) -> Table:
+    """A column whose name ends in `>` holds numbers."""
+    made = Table(title=printable(title), title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        made.add_column(column.removesuffix(">"), justify="right" if column.endswith(">") else "left", overflow="fold")
+    return made
+
+
+def reporting_errors(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    @functools.wraps(command)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        try:
+            command(*args, **kwargs)
+        except WarmprefixError as error:
+            err.print(f"Error: {printable(error)}")
+            raise typer.Exit(2) from None
+
+    return run

@@ -1,0 +1,71 @@
+"""Reading a recorded agent run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from warmprefix import Conversation, File, Message, Text, ToolResult, WarmprefixError
+
+from .terminal import InputError
+
+SAMPLE = Path(__file__).with_name("sample_trace.json")
+MAX_TRACE_BYTES = 64 * 2**20
+_SHAPE = 'Give a list of OpenAI chat messages, or an object with "messages" and optionally "system" and "tools".'
+
+
+@dataclass(frozen=True)
+class Step:
+    input: list[Text | File | ToolResult]
+    reply: Message
+
+
+@dataclass(frozen=True)
+class Trace:
+    name: str
+    system: str
+    tools: list[Any]
+    steps: list[Step]
+
+
+def read_trace(path: Path) -> Trace:
+    try:
+        if path.stat().st_size > MAX_TRACE_BYTES:
+            raise InputError(f"it is larger than {MAX_TRACE_BYTES // 2**20} MiB. Replay a part of it.")
+        return _trace(path.stem, json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"Cannot read the trace {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The trace {path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"The trace {path} is not valid JSON: {error}. {_SHAPE}") from None
+    except RecursionError:
+        raise InputError(f"The trace {path} nests too deeply. {_SHAPE}") from None
+    except WarmprefixError as error:
+        raise InputError(f"Cannot use the trace {path}: {error}") from None
+
+
+def _trace(name: str, document: Any) -> Trace:
+    fields = document if isinstance(document, dict) else {"messages": document}
+    messages, system, tools = fields.get("messages"), fields.get("system") or "", fields.get("tools") or []
+    for key, value, kind in (("messages", messages, list), ("system", system, str), ("tools", tools, list)):
+        if not isinstance(value, kind):
+            raise InputError(f'its "{key}" is not a {"string" if kind is str else "list"}. {_SHAPE}')
+    # A conversation that never sends checks the tools and pairs the calls with their results.
+    parsed = Conversation("openai-chat:none", tools=tools, history=messages or ())
+    steps: list[Step] = []
+    waiting: list[Text | File | ToolResult] = []
+    for message in parsed.messages:
+        if message.role == "assistant":
+            steps.append(Step(waiting if waiting or steps else [Text(text="Begin.")], message))
+            waiting = []
+        else:
+            waiting += (p for p in message.parts if isinstance(p, File | ToolResult) or _has_text(p))  # type: ignore[misc]
+    if not steps:
+        raise InputError("it has no assistant message, so there is no request to replay. Record a longer run.")
+    texts = [system, *(layer.render for layer in parsed.layers if isinstance(layer.render, str))]
+    return Trace(name, "\n\n".join(filter(None, texts)), tools, steps)
+
+
+def _has_text(part: object) -> bool:
+    return isinstance(part, Text) and bool(part.text.strip())
