@@ -62,7 +62,9 @@ def play(
     options = dict(_SHORT_REPLY.get(provider, {}))
     if trace.tools and re.match(r"openai-chat:gpt-(5\.[4-9]|6)", model):
         options["reasoning_effort"] = "none"  # These refuse tools on Chat Completions while they reason.
-    config = Config(prompt_cache={"dynamic": "system" if layout == "system" else "notes", **(prompt_cache or {})})
+    # Our routing key follows the stable text. A loop that edits that text would keep one key, so "top" does.
+    cache = {"top": {"key": salt or "replay"}, "system": {"dynamic": "system"}}.get(layout, {})
+    config = Config(prompt_cache=cache | (prompt_cache or {}))
     with Conversation(
         model, layers=layers, tools=trace.tools, client=client, options=options, config=config, plugins=[Plugin()]
     ) as chat:
