@@ -162,20 +162,26 @@ def _part(item: Json) -> Text | ToolCall | Opaque:
 
 class _Collector:
     def __init__(self) -> None:
-        self._items: list[Any] = []
-        self._response: Any = None
+        self._items: list[Json] = []
+        self._response: Json | None = None
 
     def feed(self, chunk: Any) -> str:
-        if chunk.type == "response.output_item.done":
-            self._items.append(chunk.item)  # Only here is encrypted reasoning final.
-        elif chunk.type in ("response.completed", "response.incomplete"):
-            self._response = chunk.response
-        elif chunk.type == "response.failed":
-            problem = getattr(chunk.response.error, "message", None)
-            raise ConversationError(f"The response failed: {problem}. Nothing was kept: send again.")
-        return str(chunk.delta) if chunk.type in ("response.output_text.delta", "response.refusal.delta") else ""
+        event = as_json(chunk)
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                return str(event["delta"])
+            case "response.output_item.done":
+                self._items.append(event["item"])  # Only here is encrypted reasoning final.
+            case "response.completed" | "response.incomplete":
+                self._response = event["response"]
+            case "response.failed":
+                problem = (event["response"].get("error") or {}).get("message")
+                raise ConversationError(f"The response failed: {problem}. Nothing was kept: send again.")
+        return ""
 
     def finish(self) -> Any:
-        if self._response is not None and self._items:
-            self._response.output = self._items
-        return self._response
+        from openai.types.responses import Response
+
+        if self._response is None:
+            return None
+        return Response.construct(None, **self._response | ({"output": self._items} if self._items else {}))

@@ -114,7 +114,9 @@ class Generate(Gemini):
     def _frame(self, parts: list[Json], *, last: bool) -> Json:
         counts = self.exchange
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0}
-        usage = {"promptTokenCount": counts.input_tokens, "totalTokenCount": counts.input_tokens}
+        usage: Json = {"promptTokenCount": counts.input_tokens, "totalTokenCount": counts.input_tokens}
+        if self.state.report_cache:
+            usage["promptTokensDetails"] = [{"modality": "TEXT", "tokenCount": counts.input_tokens}]
         if last:
             candidate["finishReason"] = "STOP"
             usage |= {
