@@ -4,12 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .assertions import assert_hit_ratio, assert_prefix_stable
+    from .contract import AdapterContract
     from .emulator import Emulator, Turn
 
-__all__ = ["Emulator", "Turn"]
+__all__ = ["AdapterContract", "Emulator", "Turn", "assert_hit_ratio", "assert_prefix_stable"]
 
 # pytest imports this package in every run of every project, so each name is loaded on first use.
-_HOMES = {"Emulator": "emulator", "Turn": "emulator"}
+_HOMES = {
+    "AdapterContract": "contract",
+    "Emulator": "emulator",
+    "Turn": "emulator",
+    "assert_hit_ratio": "assertions",
+    "assert_prefix_stable": "assertions",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,73 @@
+import pytest
+
+from warmprefix import Conversation, Layer, Tool
+from warmprefix_testing import Emulator, assert_hit_ratio, assert_prefix_stable
+
+RULES = Layer(id="rules", render="rule " * 2000)
+
+
+def after_two_turns(emulator, *layers):
+    chat = Conversation("anthropic:claude-opus-5-5", layers=[RULES, *layers], client=emulator.client("anthropic"))
+    chat.send("one")
+    chat.send("two")
+    return chat
+
+
+def turn(context):
+    return f"Turn {context.turn}"
+
+
+def test_a_healthy_run_passes(emulator):
+    chat = after_two_turns(emulator, Layer(id="clock", priority=800, render=turn))
+    assert_prefix_stable(chat)
+    assert_hit_ratio(chat, 0.45)
+
+
+def test_a_changing_stable_layer_is_named(emulator):
+    chat = after_two_turns(emulator, Layer(id="clock", render=turn))
+    with pytest.raises(AssertionError, match="request 2: the stable layer 'clock' changed"):
+        assert_prefix_stable(chat)
+    assert_prefix_stable(chat, allow=["clock"])
+
+
+def test_a_break_is_located(emulator):
+    chat = after_two_turns(emulator, Layer(id="clock", render=turn, on_change="rebuild"))
+    place = r"a break at system\[0\], layer 'clock', with the reason 'rebuild'"
+    with pytest.raises(AssertionError, match=f"request 2: {place}"):
+        assert_prefix_stable(chat, allow=["compact"])
+    with pytest.raises(AssertionError, match=rf"0.0% .* floor of 40.0%(.|\n)*request 2: read 0 of .*{place}"):
+        assert_hit_ratio(chat, 0.4)
+    assert_prefix_stable(chat, allow=["rebuild"])
+    assert_prefix_stable(chat, allow="clock")
+
+
+def test_a_changed_setting_and_a_changed_tool_are_named(emulator):
+    chat = after_two_turns(emulator)
+    chat.set_tools([Tool(name="grep")])
+    chat.rebuild()
+    chat.send("three")
+    chat.send("four", options={"output_config": {"effort": "low"}})
+    with pytest.raises(AssertionError, match=r"request 3: a break at tools\[0\].*\n.*request 4: .*the setting '"):
+        assert_prefix_stable(chat)
+
+
+def test_expiry_is_told_from_a_break_and_a_long_list_is_cut(emulator):
+    chat = after_two_turns(emulator)
+    for _ in range(10):
+        emulator.advance(600)
+        chat.send("later")
+    assert_prefix_stable(chat)
+    with pytest.raises(AssertionError, match=r"first:\n  request 12: .*had expired(.|\n)*and 2 more$"):
+        assert_hit_ratio(chat, 0.5)
+
+
+def test_nothing_passes_for_lack_of_evidence(emulator):
+    with pytest.raises(AssertionError, match="no request"):
+        assert_prefix_stable(Conversation("anthropic:claude-opus-5-5", client=emulator.client("anthropic")))
+    with pytest.raises(AssertionError, match="unknown"):
+        assert_hit_ratio(after_two_turns(Emulator(report_cache=False)), 0)
+
+
+def test_a_percentage_is_refused(emulator):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        assert_hit_ratio(after_two_turns(emulator), 80)
