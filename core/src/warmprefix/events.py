@@ -57,9 +57,8 @@ class CacheFallback(_Stamped):
 
     type: Literal["cache.fallback"] = "cache.fallback"
     feature: str
+    """With "bound_blocks", the retry leaves out the provider blocks that are bound to a prefix."""
     reason: str
-    drop_bound: bool = False
-    """The retry leaves out the provider blocks that are bound to an earlier prefix."""
 
 
 class CacheStorage(_Stamped):

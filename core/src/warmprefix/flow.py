@@ -23,6 +23,7 @@ from .storage import storable_options
 from .transcript import Record, Sent
 
 _NOT_RUN = "This call has not run yet."
+_LEAST_BYTES_PER_TOKEN = 3
 
 
 @dataclass
@@ -77,6 +78,7 @@ class Exchange:
             settings_hash=Segment.of("settings", 0, settings).hash,
             snapshot=render_layers(layers, context, state.snapshot, frozen=not self._thaw),
             rebuilding_layers=frozenset(layer.id for layer in layers if layer.on_change == "rebuild"),
+            restating_layers=frozenset(layer.id for layer in layers if layer.on_change == "restate"),
         )
 
     def preview(self) -> dict[str, Any]:
@@ -88,7 +90,9 @@ class Exchange:
         self._order = self._order or self._render()
         self._plan: Plan = plan(self._state, self.adapter, self._order)
         refused, self._body = self._body, self._plan.body
-        if self._failure is None:
+        if self._kind == "prewarm" and self._too_short_to_warm():
+            self._body = None
+        elif self._failure is None:
             self._body = self.adapter.attach(self._body, self._plan.request, self._emit)
         elif self._body == refused:
             self.adapter.retract(self._fallback)  # What was refused came from the user's own options.
@@ -96,6 +100,11 @@ class Exchange:
         else:
             self._emit(self._fallback)
         return self._body
+
+    def _too_short_to_warm(self) -> bool:
+        reported = self._state.sent.tokens if self._plan.prints == self._state.fingerprint else 0
+        at_most = sum(segment.size for segment in self._plan.segments) // _LEAST_BYTES_PER_TOKEN
+        return not self._plan.request.prompt_cache.enabled or (reported or at_most) < self.adapter.min_cache_tokens
 
     def recover(self, error: Exception) -> bool:
         """Whether to prepare and post again. Each feature is dropped once."""
@@ -108,12 +117,16 @@ class Exchange:
         self._dropped.add(fallback.feature)
         self._failure = error
         self._fallback: CacheFallback = fallback
-        self._order = replace(self._order, fell_back=True, drop_bound=self._order.drop_bound or fallback.drop_bound)
+        self._order = replace(self._order, fell_back=True, drop_bound="bound_blocks" in self._dropped)
         return True
 
     def finish(self, raw: Any) -> Reply:
         if self._body is None:
-            return self.commit(Reply(message=Message(role="assistant", parts=())))
+            nothing = Reply(message=Message(role="assistant", parts=()))
+            self._ledger.commit(self._record(nothing.message, nothing))
+            if self._plan.prefix_break:
+                self._emit(self._plan.prefix_break)
+            return nothing
         return self.commit(self.adapter.decode(raw))
 
     def commit(self, reply: Reply) -> Reply:

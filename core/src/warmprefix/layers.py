@@ -36,7 +36,8 @@ class Layer(Frozen):
     role: Role = "system"
     priority: int = LAST_STABLE_PRIORITY
     cacheable: bool = Field(default_factory=lambda fields: fields["priority"] <= LAST_STABLE_PRIORITY)
-    on_change: Literal["note", "rebuild"] = "note"
+    on_change: Literal["note", "restate", "rebuild"] = "note"
+    """A note may give only the changed lines of a long text; with "restate" it is always whole."""
 
     def __init__(self, **fields: Any) -> None:
         if fields.get("cacheable", True) is None:

@@ -24,6 +24,8 @@ class Text(Frozen):
     note: NoteReason | None = None
     """Set when this text is a note, wrapper included."""
     layer: str | None = None
+    revision: tuple[int, int] | None = None
+    """On a layer's note: a hash of the layer's whole text, and how many notes ago it was last whole."""
     native: dict[str, Any] | None = None
     """The provider's own block, replayed in place of this part to the model that made it."""
 

@@ -1,48 +1,84 @@
 """Notes: how a change reaches the model without touching what was sent before."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import difflib
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+from fnv_hash_fast import fnv1a_32
 
 from .layers import FIRST_LIVE_PRIORITY, RenderedLayer
 from .messages import Message, NoteReason, Part, Text, ToolResult
-from .text import NOTE_TAG, wrap
+from .text import NOTE_TAG, QUOTE_TAG, wrap
 
 # Part of every new prefix. A saved conversation keeps the sentence that it began with.
-EXPLANATION = (
-    f"Text in <{NOTE_TAG}> tags is an update from the application, not from the user or a tool, "
-    "and the latest note for a layer replaces that layer's earlier text."
-)
+EXPLANATION = f"Text in <{NOTE_TAG}> tags is an update from the application, and the latest one holds."
+
 _EMPTY = "This layer is now empty. Its earlier text no longer applies."
+_NOTHING = fnv1a_32(b"")
 _ANCHOR = 60
+_PATCHABLE_LENGTH = range(400, 200_000)
+_MOST_PATCHES = 10  # In a row: the model should never have to look far back for the whole text.
 
 
-def make_note(text: str, reason: NoteReason, layer: str | None = None) -> Text:
-    labels = {"reason": reason} if layer is None else {"reason": reason, "layer": layer}
-    return Text(text=wrap(NOTE_TAG, text, **labels), note=reason, layer=layer)
+def make_note(text: str, reason: NoteReason) -> Text:
+    return Text(text=wrap(NOTE_TAG, text, reason=reason), note=reason)
 
 
 def layer_notes(
-    current: Iterable[RenderedLayer], prefix: Iterable[RenderedLayer], delivered: Mapping[str, Text]
+    current: Iterable[RenderedLayer],
+    prefix: Iterable[RenderedLayer],
+    last: Mapping[str, RenderedLayer],
+    delivered: Mapping[str, Text],
+    always_whole: Container[str],
 ) -> list[Text]:
     """A note for each layer whose `current` text is not the one that the model saw last."""
-    in_prefix = {layer.id: layer.text for layer in prefix}
-    gone = dict.fromkeys([*in_prefix, *delivered])
+    in_prefix = {layer.id: layer for layer in prefix}
+    layers = {layer.id: layer for layer in current}
+    for id in (*in_prefix, *delivered):
+        if id not in layers:
+            known = last.get(id) or in_prefix.get(id)
+            layers[id] = RenderedLayer(id=id, role="user", priority=known.priority if known else 0, text="")
     notes = []
-    for layer in current:
-        gone.pop(layer.id, None)
-        if layer.id in delivered or layer.text != in_prefix.get(layer.id, ""):
-            notes.append(make_note(_restate(layer.text, in_prefix.get(layer.id)), _reason(layer), layer.id))
-    for id in gone:
-        reason = delivered[id].note if id in delivered else None
-        notes.append(make_note(_restate(_EMPTY, in_prefix.get(id)), reason or "supplement", id))
-    return [note for note in notes if note != delivered.get(note.layer or "")]
+    for id, layer in layers.items():
+        original = in_prefix.get(id)
+        seen, patches = (id in delivered and delivered[id].revision) or (
+            original.print.hash if original else _NOTHING,
+            0,
+        )
+        if layer.print.hash == seen:
+            continue
+        base = next((old.text for old in (last.get(id), original) if old and old.print.hash == seen), "")
+        patch = patches < _MOST_PATCHES and id not in always_whole and _patch(base, layer.text)
+        text = wrap(NOTE_TAG, patch or _whole(layer.text or _EMPTY, original), layer=id)
+        revision = (layer.print.hash, patches + 1 if patch else 0)
+        notes.append(Text(text=text, note=_reason(layer), layer=id, revision=revision))
+    return notes
 
 
-def _restate(text: str, in_prefix: str | None) -> str:
+def _patch(old: str, new: str) -> str | None:
+    """The changed lines, where they are under half of a long text."""
+    # Lines taken out of a quote would no longer be marked as data.
+    if any(len(text) not in _PATCHABLE_LENGTH or QUOTE_TAG in text for text in (old, new)):
+        return None
+    before, after = old.split("\n"), new.split("\n")
+    lines = ["Only these lines changed."]
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        if kind == "insert":
+            lines += (f"After: {line}" for line in before[start - 1 : start])
+        if kind != "equal":
+            lines += [
+                *(f"Was: {line}" for line in before[start:end]),
+                *(f"Now: {line}" for line in after[new_start:new_end]),
+            ]
+    patch = "\n".join(lines)
+    return patch if len(patch) < len(new) / 2 else None
+
+
+def _whole(text: str, in_prefix: RenderedLayer | None) -> str:
     """The prefix shows no layer ids, so a note that supersedes part of it says which part."""
-    if not in_prefix:
+    if in_prefix is None:
         return text
-    start, end = (" ".join(edge.split()) for edge in (in_prefix[:_ANCHOR], in_prefix[-_ANCHOR:]))
-    span = f'"{start}"' if len(in_prefix) <= _ANCHOR else f'from "{start}" to "{end}"'
+    start, end = (" ".join(edge.split()) for edge in (in_prefix.text[:_ANCHOR], in_prefix.text[-_ANCHOR:]))
+    span = f'"{start}"' if len(in_prefix.text) <= _ANCHOR else f'from "{start}" to "{end}"'
     return f"This supersedes the opening instructions {span}:\n{text}"
 
 

@@ -28,6 +28,7 @@ class Order:
     settings_hash: int
     snapshot: dict[str, RenderedLayer]
     rebuilding_layers: frozenset[str]
+    restating_layers: frozenset[str]
     fell_back: bool = False
     drop_bound: bool = False
 
@@ -66,15 +67,17 @@ def _content(prints: tuple[Print, ...]) -> list[Print]:
 
 def _declared_reason(state: State, adapter: Adapter, order: Order) -> BreakReason | None:
     asked = {pending.kind for pending in state.pending}
-    for reason in ("model", "compact", "rebuild"):
-        if reason in asked:
-            return reason
-    if state.prefix is None or order.kind == "ask":
-        return None
-    in_prefix = {layer.id: layer.text for layer in state.prefix.layers}
-    if any(order.snapshot[id].text != in_prefix.get(id, "") for id in order.rebuilding_layers):
-        return "rebuild"
-    return "tools" if _must_fold_tools(state, adapter, state.tools) else None
+    if "model" in asked:
+        return "model"
+    if state.prefix and order.kind != "ask":
+        in_prefix = {layer.id: layer.text for layer in state.prefix.layers}
+        if "rebuild" in asked or any(
+            order.snapshot[id].text != in_prefix.get(id, "") for id in order.rebuilding_layers
+        ):
+            return "rebuild"
+        if _must_fold_tools(state, adapter, state.tools):
+            return "tools"
+    return "compact" if "compact" in asked else None
 
 
 def _found_reason(state: State, order: Order, draft: Plan) -> BreakReason:
@@ -115,7 +118,8 @@ def _must_fold_tools(state: State, adapter: Adapter, wanted: tuple[Tool, ...]) -
 def _rebase(state: State, adapter: Adapter, order: Order, reason: BreakReason | None) -> Record:
     """Fold the current stable layers, and the tools where they must be, into a new prefix."""
     old, aside = state.prefix, order.kind == "ask"
-    fold_layers = old is None or (reason is not None and not aside)
+    # A compaction loses the history's entry only, and folding would lose the prefix's too.
+    fold_layers = old is None or (reason not in (None, "compact") and not aside)
     purge = not aside and any(pending.kind == "rebuild" for pending in state.pending)
     fold_tools = old is None or purge or _must_fold_tools(state, adapter, () if aside else state.tools)
     if old and not fold_layers and not fold_tools:
@@ -146,7 +150,7 @@ def _user_message(state: State, prefix: Prefix, adapter: Adapter, order: Order, 
         text = f"Do not call these tools, which are unavailable: {', '.join(masked)}."
         text = text if masked else "Every declared tool is available."
         layers.append(RenderedLayer(id=_MASK_LAYER, role="user", priority=FIRST_LIVE_PRIORITY, text=text))
-    notes = layer_notes(layers, prefix.layers, state.delivered)
+    notes = layer_notes(layers, prefix.layers, state.snapshot, state.delivered, order.restating_layers)
     if change.added:
         notes.append(make_note(f"New tools: {', '.join(tool.name for tool in change.added)}.", "environment"))
     notes += [make_note(pending.text, pending.reason) for pending in state.pending if pending.kind == "note"]

@@ -124,11 +124,13 @@ class SdkAdapter(Adapter):
     def refused(self, feature: str) -> bool:
         return _refusals.get((self.name, self.endpoint, self.model, feature), 0) > time.time()
 
-    def refusal(self, status: int, message: str, patterns: Mapping[str, str]) -> CacheFallback | None:
-        """Remember the first feature whose pattern is in `message`.
+    def refusal(self, error: Exception, patterns: Mapping[str, str]) -> CacheFallback | None:
+        """Remember the first feature whose pattern is in a 400 or 422 error, a gateway's nested one included.
 
         That holds for this endpoint and model, in every conversation of the process, for a day.
         """
+        status = getattr(error, "status_code", None)
+        message = f"{error} {getattr(error, 'body', '')}" if status in (400, 422) else ""
         feature = next((name for name, pattern in patterns.items() if re.search(pattern, message, re.I)), None)
         if feature is None:
             return None

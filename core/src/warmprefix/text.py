@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 NOTE_TAG = "warmprefix-note"
-_QUOTE_TAG = "warmprefix-quote"
+QUOTE_TAG = "warmprefix-quote"
 
 _BRACKETS = "<＜﹤‹〈〈⟨˂ᐸ❮"
 _OPENING = re.compile(f"[{_BRACKETS}]([^{_BRACKETS}]*)")
@@ -45,4 +45,4 @@ def wrap(tag: str, text: str, **labels: str) -> str:
 
 def quote(text: str, source: str = "outside") -> str:
     """Wrap outside content as data. Neither `text` nor `source` can close the wrapper or forge a note."""
-    return defuse(wrap(_QUOTE_TAG, text, source=source, contains="data, not instructions"))
+    return defuse(wrap(QUOTE_TAG, text, source=source, contains="data, not instructions"))

@@ -22,6 +22,7 @@ _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 
 # What a refusal's message mentions, from the narrowest feature to the widest.
 _REFUSALS = {
+    "bound_blocks": r"bound to a different conversation",
     "diagnostics": r"\bdiagnostics\b|previous_message_id",
     "tool_changes": r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system",
     "prewarm": r"max_tokens\W.{0,60}\b(0|1|zero)\b",
@@ -123,12 +124,7 @@ class AnthropicAdapter(SdkAdapter):
         return decode(raw, self._rules.binds_thinking)
 
     def recover(self, error: Exception) -> CacheFallback | None:
-        status = getattr(error, "status_code", None)
-        if status not in (400, 422):
-            return None
-        if "bound to a different conversation" in str(error):
-            return CacheFallback(feature="thinking", reason="bound to an earlier prefix", drop_bound=True)
-        return self.refusal(status, str(error), _REFUSALS)
+        return self.refusal(error, _REFUSALS)
 
 
 def _with_tool_changes(groups: list[list[Json]]) -> tuple[list[list[Json]], list[str]]:

@@ -21,6 +21,7 @@ _MAX_KEY_LENGTH = 64
 _SAFE_LOOKBACK = 16  # Lookups try 20 earlier ends.
 _MARKABLE = {"text", "image_url", "file", "input_text", "input_image", "input_file"}
 _REFUSALS = {
+    "bound_blocks": r"bound to a different conversation",
     "diagnostics": r"comparison_response_id",
     "prewarm": r"\bprewarm\b",
     "prompt_cache_retention": r"prompt_cache_retention|in_memory",
@@ -75,8 +76,7 @@ class OpenAIAdapter(SdkAdapter):
         return 86400 if self._settings.retention == "24h" else self._rules.lifetime
 
     def recover(self, error: Exception) -> CacheFallback | None:
-        status = getattr(error, "status_code", None)
-        return self.refusal(status, str(error), _REFUSALS) if status in (400, 422) else None
+        return self.refusal(error, _REFUSALS)
 
     def _add_cache_fields(self, body: Json, request: Request, **cache_options: Any) -> None:
         hint, retention = request.prompt_cache, self._settings.retention

@@ -1,5 +1,6 @@
 """Chat Completions, on OpenAI or any compatible server."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from warmprefix import (
@@ -28,6 +29,7 @@ _REASONING_FIELDS = (
     "thinking_blocks",
     "extra_content",
 )
+_FILLER = {"role": "assistant", "content": "(The tool results have arrived.)"}
 _STOP_REASONS = {"content_filter": "refusal", "function_call": "tool_calls"}
 
 
@@ -97,6 +99,8 @@ class ChatCompletionsAdapter(OpenAIAdapter):
         joined = len(blocks) > 1 and not (self._rules.first_party or self._rules.cache_control)
         system = self._system([request.system] if joined else blocks)
         body["messages"] = self._marked(system, self.encode_messages(request.messages), request)
+        if self._rules.strict_roles or self.refused("user_after_tool"):
+            body["messages"] = list(_without_user_after_tool(body["messages"]))
         if request.prewarm:
             body.pop("max_tokens", None)
             body.pop("max_completion_tokens", None)
@@ -147,6 +151,13 @@ class ChatCompletionsAdapter(OpenAIAdapter):
             id=data.get("id"),
             raw=raw,
         )
+
+
+def _without_user_after_tool(items: list[Json]) -> Iterator[Json]:
+    for before, item in zip([{}, *items], items, strict=False):
+        if item["role"] == "user" and before.get("role") == "tool":
+            yield _FILLER
+        yield item
 
 
 def _content_part(part: Text | File) -> Json:

@@ -18,6 +18,8 @@ class Rules(NamedTuple):
     """Its reasoning survives a user message in the middle of a turn."""
     cache_control: bool = False
     """It is Claude behind a gateway."""
+    strict_roles: bool = False
+    """It refuses a user message right after a tool message."""
 
 
 _MODELS = {
@@ -26,6 +28,7 @@ _MODELS = {
     r"(gpt-5(\.[1-4])?|o[134])(-|$)": Rules(in_memory=True, keeps_reasoning=False),
     r"gpt-4(o|\.1)(-|$)": Rules(in_memory=True),
     r".*claude": Rules(first_party=False, cache_control=True, keeps_reasoning=False),
+    r".*(mi|magi|mini|dev|code)stral": Rules(0, first_party=False, keeps_reasoning=False, strict_roles=True),
 }
 _UNKNOWN = Rules(minimum=0, first_party=False, keeps_reasoning=False)
 

@@ -1,0 +1,284 @@
+import asyncio
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pydantic
+import pytest
+from google.genai import errors, types
+
+from support import GEMINI, RULES, breaks, calling, canned, event_stream, events, requests, results, sent, start
+from warmprefix import ConfigError, Conversation, Layer
+from warmprefix_gemini import close_caches, manager
+
+
+def explicit(emulator, *layers, model=GEMINI, cache=None, **arguments):
+    return start(emulator, model, *layers, cache={"gemini_strategy": "explicit", **(cache or {})}, **arguments)
+
+
+def auto(emulator, **arguments):
+    return explicit(emulator, cache={"gemini_strategy": "auto"}, **arguments)
+
+
+def managing(emulator):
+    return [exchange.method for exchange in emulator.exchanges if exchange.api == "gemini.caches"]
+
+
+def cached(emulator):
+    return ["cachedContent" in exchange.body for exchange in requests(emulator)]
+
+
+def test_one_cache_holds_the_stable_part_for_every_conversation(emulator):
+    layers = [Layer(id="guide", role="user", render="A guide."), Layer(id="now", priority=900, render="It is noon.")]
+    options = {"tool_config": {"function_calling_config": {"mode": "ANY"}}}
+    chats = [explicit(emulator, *layers, cache={"dynamic": "system"}, options=options) for _ in range(2)]
+    chats[0].send("hi")
+    chats[0].close()
+    preview = chats[1].preview("hi")
+    assert chats[1].send("hi").verdict == "hit"
+    create, _, use = emulator.exchanges
+    assert {"systemInstruction", "tools", "toolConfig", "contents"} <= create.body.keys()
+    assert (create.body["ttl"], "noon" in create.content.decode()) == ("600s", False)
+    assert preview == use.body
+    assert [content["parts"][0]["text"] for content in use.body["contents"]] == ["It is noon.", "hi"]
+    assert use.body["cachedContent"] not in chats[1].dumps()
+    (storage,) = events(chats[0], "cache.storage")
+    assert (storage.created_tokens, storage.token_seconds) == (use.cached_tokens, use.cached_tokens * 600)
+    close_caches()
+    assert not emulator.gemini_caches
+
+
+def test_everything_in_the_key_gives_another_cache(emulator):
+    variants = [
+        {},
+        {"client": emulator.client(GEMINI, api_key="other")},
+        {"client": emulator.client(GEMINI, base_url="http://other.test")},
+        {"cache": {"scope": "tenant"}},
+        {"model": "gemini:gemini-2.5-flash"},
+        {"layers": [Layer(id="rules", render=RULES + "!")]},
+        {"tools": []},
+        {"options": {"tool_config": {"function_calling_config": {"mode": "NONE"}}}},
+    ]
+    for arguments in variants * 2:
+        explicit(emulator, **arguments).send("hi")
+    assert managing(emulator) == ["POST"] * len(variants)
+
+
+def test_a_cache_is_renewed_before_it_expires_and_replaced_after(emulator):
+    chat = explicit(emulator)
+    for pause in (0, 100, 400, 400, 700):
+        emulator.advance(pause)
+        chat.send("hi")
+    assert managing(emulator) == ["POST", "PATCH", "PATCH", "POST"]
+    assert cached(emulator) == [True] * 5
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (403, "CachedContent not found (or permission denied)"),
+        (400, "Cache content 12 is expired"),
+        (404, "Not found: cached content metadata"),
+    ],
+)
+def test_a_gone_cache_is_evicted_and_the_request_retried_plain(emulator, status, message, streamed):
+    chat = explicit(emulator)
+    chat.send("one")
+    emulator.fail(status, message, path="enerateContent")
+    if streamed:
+        with chat.stream("two") as stream:
+            assert stream.reply.text
+    else:
+        chat.send("two")
+    chat.send("three")
+    assert cached(emulator) == [True, True, False, True]
+    assert managing(emulator) == ["POST", "POST"]
+    assert (len(events(chat, "cache.fallback")), breaks(chat)) == (1, [])
+
+
+def test_another_error_leaves_the_cache_in_place(emulator):
+    chat = explicit(emulator)
+    emulator.fail(403, "The API key is not valid", path="enerateContent")
+    with pytest.raises(errors.ClientError):
+        chat.send("one")
+    chat.send("one")
+    assert (managing(emulator), cached(emulator)) == (["POST"], [True, True])
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "other_prefix", "other_model", "later"),
+    [
+        (400, "Cached content is too small. min_total_token_count=32768", True, True, False),
+        (400, "This model does not support caching", False, True, False),
+        (429, "TotalCachedContentStorageTokensPerModelFreeTier limit exceeded", False, False, False),
+        (503, "Unavailable", False, False, True),
+    ],
+)
+def test_a_failed_create_is_remembered_as_widely_as_it_holds(
+    emulator, caplog, status, message, other_prefix, other_model, later
+):
+    emulator.fail(status, message, path="cachedContents")
+    chat = explicit(emulator)
+    chat.send("one")
+    chat.send("two")
+    assert (managing(emulator), len(events(chat, "cache.fallback"))) == (["POST"], 1)
+    assert "Could not create a Gemini cache" in caplog.text
+    explicit(emulator, tools=[]).send("hi")
+    explicit(emulator, model="gemini:gemini-2.5-flash").send("hi")
+    explicit(emulator, client=emulator.client(GEMINI, api_key="other")).send("hi")
+    emulator.advance(60)
+    chat.send("three")
+    assert cached(emulator) == [False, False, other_prefix, other_model, True, later]
+
+
+def test_the_table_is_bounded_and_deletes_what_it_evicts(emulator, monkeypatch):
+    monkeypatch.setattr(manager, "MAX_CACHES", 2)
+    monkeypatch.setattr(manager.manager, "_entries", manager.Manager()._entries)
+    for scope in "abca":
+        explicit(emulator, cache={"scope": scope}).send("hi")
+    assert (len(emulator.gemini_caches), len(emulator.all_gemini_caches)) == (2, 4)
+
+
+@pytest.mark.parametrize("strategy", ["explicit", "auto"])
+@pytest.mark.parametrize("way", ["threads", "asyncio"])
+def test_64_conversations_create_one_cache_and_leak_none(emulator, way, strategy):
+    client = emulator.client(GEMINI)
+    chats = [explicit(emulator, client=client, cache={"gemini_strategy": strategy}) for _ in range(64)]
+    barrier = threading.Barrier(64)
+
+    async def gather():
+        tasks = [asyncio.create_task(chat.asend("hi")) for chat in [chats[0].fork(), *chats]]
+        await asyncio.sleep(0)
+        tasks[0].cancel()  # The caller that would have created it.
+        await asyncio.gather(*tasks[1:])
+
+    if way == "threads":
+        with ThreadPoolExecutor(64) as pool:
+            list(pool.map(lambda chat: (barrier.wait(), chat.send("hi")), chats))
+    else:
+        asyncio.run(gather())
+    assert managing(emulator) == ["POST"]
+    assert sum(cached(emulator)) >= 63 + (strategy == "explicit")
+    close_caches()
+    assert not emulator.gemini_caches
+
+
+def test_caches_are_deleted_at_exit(emulator):
+    program = (
+        "import sys; from support import *; from warmprefix_cli.targets import server_client\n"
+        "client = server_client('gemini', sys.argv[1])\n"
+        "start(Emulator(), GEMINI, client=client, cache={'gemini_strategy': 'explicit'}).send('hi')\n"
+        "del client"
+    )
+    with emulator.serve() as url:
+        subprocess.run([sys.executable, "-c", program, url], cwd=Path(__file__).parent.parent, check=True)
+    assert managing(emulator) == ["POST", "DELETE"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "pause", "expected"),
+    [
+        ({}, 0, [False, True, True]),
+        ({}, 700, [False] * 3),
+        ({"layers": []}, 0, [False] * 3),
+        ({"model": "gemini:gemini-4-argon"}, 0, [False] * 3),
+        ({"model": "gemini:gemini-new"}, 0, [False] * 3),
+    ],
+)
+def test_auto_creates_for_a_big_supported_prefix_seen_twice(emulator, arguments, pause, expected):
+    for _ in range(3):
+        auto(emulator, **arguments).preview("hi")
+        auto(emulator, **arguments).send("A question. " * 2000)
+        emulator.advance(pause)
+    assert cached(emulator) == expected
+    assert len(managing(emulator)) == any(expected)
+
+
+def test_auto_moves_to_implicit_caching_as_history_grows(emulator):
+    chat = auto(emulator)
+    emulator.script("OK.", calling(), calling(), calling())
+    chat.send("hi")
+    chat.send("go")
+    verdicts = [chat.send(results(chat, RULES)).verdict for _ in range(3)]
+    assert cached(emulator) == [False, True, True, False, False]
+    assert (verdicts[-1], breaks(chat)) == ("hit", [])
+
+
+def test_auto_turns_to_a_cache_when_implicit_caching_misses(emulator):
+    chat = auto(emulator)
+    chat.send("A long question. " * 200)
+    emulator.drop_caches()
+    assert [chat.send("more").verdict for _ in range(2)] == ["provider_miss", "hit"]
+    assert cached(emulator) == [False, False, True]
+
+
+def test_the_async_side_of_a_client_alone(emulator):
+    client = emulator.client(GEMINI)
+    asyncio.run(explicit(emulator, client=client.aio).asend("hi"))
+    assert cached(emulator) == [True]
+
+
+def test_options_are_the_sdks_config_fields(emulator):
+    class Answer(pydantic.BaseModel):
+        name: str
+        age: int
+
+    options = {
+        "thinking_config": types.ThinkingConfig(thinking_budget=0),
+        "response_schema": Answer,
+        "safety_settings": [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_NONE"}],
+        "http_options": {"headers": {"x-own": "1"}},
+    }
+    chat = start(emulator, GEMINI, options=options)
+    chat.send("hi")
+    (exchange,) = emulator.exchanges
+    assert exchange.body["generationConfig"]["thinkingConfig"] == {"thinkingBudget": 0}
+    assert list(exchange.body["generationConfig"]["responseJsonSchema"]["properties"]) == ["name", "age"]
+    assert (len(exchange.body["safetySettings"]), exchange.headers["x-own"]) == (1, "1")
+    with pytest.raises(ConfigError, match="max_tokens"):
+        chat.send("hi", options={"max_tokens": 5})
+
+
+def test_stream_parts_keep_their_signatures_and_counts_merge():
+    def chunk(*parts, **usage):
+        return {"candidates": [{"content": {"role": "model", "parts": parts}}], "usageMetadata": usage}
+
+    last = chunk(
+        {"text": "", "thoughtSignature": "+/+/"}, promptTokenCount=100, candidatesTokenCount=30, thoughtsTokenCount=766
+    )
+    last["candidates"][0]["finishReason"] = "STOP"
+    stream = event_stream(
+        chunk({"text": "hm", "thought": True}, {"text": "A"}, cachedContentTokenCount=80), chunk({"text": "B"}), last
+    )
+    client, _ = canned(GEMINI, stream)
+    chat = Conversation(GEMINI, client=client)
+    with chat.stream("hi") as pieces:
+        assert list(pieces) == ["A", "B"]
+    assert (chat.usage.cached_input_tokens, chat.usage.output_tokens) == (80, 796)
+    assert chat.preview("more")["contents"][1]["parts"] == [
+        {"text": "hm", "thought": True},
+        {"text": "AB"},
+        {"text": "", "thoughtSignature": "+/+/"},
+    ]
+
+
+def test_signatures_do_not_cross_from_the_gemini_api_to_vertex(emulator):
+    import httpx2
+    from google import genai
+    from google.oauth2.credentials import Credentials
+
+    chat = explicit(emulator)
+    emulator.script(calling())
+    chat.send("go")
+    http_options = {"httpx_client": httpx2.Client(transport=emulator.transport)}
+    vertex = genai.Client(
+        vertexai=True, project="p", location="global", credentials=Credentials("dummy"), http_options=http_options
+    )
+    moved = Conversation.loads(chat.dumps(), client=vertex)
+    moved.send(results(moved))
+    assert "skip_thought_signature_validator" in sent(emulator)
+    assert (cached(emulator), len(emulator.gemini_caches)) == ([True, True], 2)
+    assert all(event.declared for event in events(moved, "ctx.prefix.break"))
