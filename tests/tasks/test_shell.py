@@ -1,0 +1,127 @@
+"""The commands in a prompt, run by real shells against a fake CLI."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from warmprefix_tasks import Assignment, Chat, Comment, QuickCreate, TaskError, Tasks
+
+FAKE_CLI = """#!/bin/sh
+printf '%s\\0' "$@"
+for last; do :; done
+if [ -f "$last" ]; then cat "$last"; else cat; fi
+exit "${ACME_STATUS:-0}"
+"""
+AWKWARD = [
+    *("a b", "it's", 'say "hi"', "$(touch oops)", "`touch oops`", "x; touch oops", "'; touch oops; '", "$HOME"),
+    *("*", "~", "=ls", "a\\", "#1", "> oops", "a && b", "{file}", "{a,b}", "!", "é　中文", "-rf", "--help", "-", "--"),
+]
+
+
+@pytest.fixture(scope="module")
+def cli_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "acme").write_text(FAKE_CLI)
+    (folder / "acme").chmod(0o755)
+    return folder
+
+
+@pytest.fixture(params=[name for name in ("sh", "bash", "zsh") if shutil.which(name)])
+def shell(request, tmp_path, cli_folder):
+    def run(line, **env):
+        env = {"PATH": f"{cli_folder}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path), **env}
+        done = subprocess.run([request.param, "-c", line], cwd=tmp_path, env=env, input=b"", capture_output=True)
+        *arguments, body = done.stdout.decode().split("\0")
+        return done.returncode, arguments, body
+
+    return run
+
+
+def lines(run):
+    return [line[4:] for line in run.prompt.split("\n") if line.startswith("    ")]
+
+
+@pytest.mark.parametrize("value", AWKWARD)
+def test_a_reply_reaches_its_thread_and_only_its_body_file_is_removed(tasks, shell, tmp_path, value):
+    (tmp_path / value).write_text("$(answer) 好", encoding="utf-8")
+    (tmp_path / "bystander").touch()
+    *_, reply = lines(tasks.run(Comment(issue=value, thread=value, text="Hi"), body_file=value))
+    file = "./" + value if value.startswith("-") else value
+    expected = ["comment", "add", f"--issue={value}", f"--parent={value}", "--body-file", file]
+    assert shell(reply) == (0, expected, "$(answer) 好")
+    assert os.listdir(tmp_path) == ["bystander"]  # noqa: PTH208
+
+
+@pytest.mark.parametrize("slot", ["{channel}", '"{channel}"', "'{channel}'"])
+def test_quotes_in_the_template_do_not_undo_ours(shell, tmp_path, slot):
+    tasks = Tasks({"read_channel": f"acme -- {slot}"})
+    for value in AWKWARD:
+        (line,) = lines(tasks.run(Chat(text="Hi", channel=value), resume_failed=True))
+        assert shell(line) == (0, ["--", value], "")
+    assert not list(tmp_path.iterdir())
+
+
+def test_any_id_is_one_argument(tasks, shell):
+    @settings(max_examples=30, derandomize=True, deadline=None, database=None)
+    @given(st.text(st.sampled_from("'\"\\$`(){}[]*?~#&|;<>!=- é中a"), min_size=1).filter(str.strip))
+    def check(value):
+        assert shell(lines(tasks.run(Assignment(issue=value)))[0]) == (0, ["issue", "view", "--", value], "")
+
+    check()
+
+
+@pytest.mark.parametrize("kind", ["assignment", "comment", "wake_up", "quick_create"])
+def test_clean_up_cannot_hide_a_failed_post(tasks, kinds, shell, tmp_path, kind):
+    (body := tmp_path / ".task-body.md").write_text("Answer")
+    post = lines(tasks.run(kinds[kind]))[-1]
+    assert shell(post, ACME_STATUS="3")[0] == 3
+    assert body.read_text() == "Answer"
+    assert shell(post)[0] == 0
+    assert not body.exists()
+
+
+def test_a_template_may_use_variables_json_and_standard_input(shell, tmp_path):
+    template = """LANG=C acme --url "${URL}" --jq '{id: .id} | .id' 'new/{title}' < {file}"""
+    tasks = Tasks({"create_issue": template, "clean_up": "mv -- {file} sent"})
+    (tmp_path / "a b").write_text("Body")
+    (line,) = lines(tasks.run(QuickCreate(text="A bug"), body_file="a b"))
+    assert shell(line, URL="u v") == (0, ["--url", "u v", "--jq", "{id: .id} | .id", "new/TITLE"], "Body")
+    assert (tmp_path / "sent").exists()
+
+
+@pytest.mark.parametrize("template", ["acme view {issue}", "acme view --id {issue}", "acme view '{issue}/x'"])
+def test_an_id_that_would_become_an_option_is_refused(commands, template):
+    tasks = Tasks(commands | {"read_issue": template})
+    assert "ENG-1" in lines(tasks.run(Assignment(issue="ENG-1")))[0]
+    with pytest.raises(TaskError, match=r"'--force.*read as an option.*--option=\{issue\}"):
+        tasks.run(Assignment(issue="--force"))
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        *(
+            (f"acme {{thread}} {{file}} {tail}", "one command")
+            for tail in ("| cat", "; true", "|| true", "&", "# note", "\ntrue", "'open", '"$(id)"', "> log", "<<E")
+        ),
+        ("", "one command"),
+        (["acme"], "one command"),
+        ("acme {file}", r"lacks \{thread\}"),
+        ("acme {thread} {file} {parent}", r"unknown placeholder \{parent\}"),
+        ("{thread} {file}", "cannot quote"),
+        ("A=1 B={thread} acme {file}", "cannot quote"),
+        ("acme $URL/{thread} {file}", "cannot quote"),
+    ],
+)
+def test_templates_that_cannot_be_made_safe_fail_at_once(template, message):
+    with pytest.raises(TaskError, match=message):
+        Tasks({"reply": template})
+
+
+def test_a_misspelt_command_is_named():
+    with pytest.raises(TaskError, match="Unknown command 'replay'"):
+        Tasks({"replay": "acme"})
