@@ -1,0 +1,7 @@
+"""The error of this package."""
+
+from warmprefix import WarmprefixError
+
+
+class SkillError(WarmprefixError):
+    """A skill, bundle, reference or folder cannot be used."""

@@ -1,0 +1,64 @@
+"""Paths that stay inside their folder, on every file system."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .errors import SkillError
+
+MANIFEST = ".warmprefix.json"
+MAX_DEPTH = 32
+_LITTER = (MANIFEST, ".git", ".DS_Store", "__pycache__", "node_modules", ".venv")
+# Windows drops a final dot or space, and keeps some names for devices. Git runs what a .git folder configures.
+_UNSAFE = re.compile(
+    r'.*[\x00-\x1f\x7f\ud800-\udfff\\:*?"<>|].*|.*[. ]|'
+    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|\.git|git~\d|\.warmprefix\..*",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def is_safe(path: object) -> bool:
+    parts = path.split("/") if isinstance(path, str) else []
+    return 0 < len(parts) <= MAX_DEPTH and all(
+        0 < len(part.encode(errors="replace")) <= 255 and not _UNSAFE.fullmatch(part) for part in parts
+    )
+
+
+def fold(path: str) -> str:
+    """Equal for paths that macOS or Windows takes for the same."""
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    return {path[: slash.start()] for path in paths for slash in re.finditer("/", path)}
+
+
+def inside(folder: Path, path: str) -> Path:
+    """The real place of `path`, which no link may take out of `folder`."""
+    real = Path(os.path.realpath(folder / path))
+    if not real.is_relative_to(os.path.realpath(folder)):
+        raise SkillError(f"{folder / path} leads outside {folder}. Replace the link with a copy.")
+    return real
+
+
+def read_inside(folder: Path, path: str, limit: int) -> bytes:
+    """At most one byte over `limit`, which is enough to tell that the file is too large."""
+    real = inside(folder, path)
+    try:
+        if not real.is_file():
+            raise SkillError(f"{folder / path} is missing or not a plain file. Add the file, or remove what is there.")
+        with real.open("rb") as file:
+            return file.read(min(limit, real.stat().st_size) + 1)
+    except OSError as error:
+        raise SkillError(f"Cannot read {folder / path}: {error.strerror}. Check its permissions.") from error
+
+
+def walk(folder: Path, skip: tuple[str, ...] = _LITTER) -> Iterator[str]:
+    """The relative path of everything but folders, in a fixed order. Links are listed and not followed."""
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        folders[:] = sorted(set(folders).difference(skip))
+        for name in sorted({*files, *links}.difference(skip)):
+            yield Path(parent, name).relative_to(folder).as_posix()

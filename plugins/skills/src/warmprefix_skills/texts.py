@@ -1,0 +1,52 @@
+"""Every sentence that the model reads."""
+
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from .errors import SkillError
+
+_SLOT = re.compile(r"(?<![{$])\{(\w+)\}")
+
+DEFAULTS = {
+    "list": """\
+# Skills
+
+A skill holds instructions for one kind of work. When a description below fits the task, load that skill with the \
+{tool} tool before you start, and follow it.
+
+{skills}""",
+    "list_item": "- {name}: {description}",
+    "without_tool": "If you have no {tool} tool, read the skill's SKILL.md, in its folder under {folders}.",
+    "active": "These skills are active. Follow them, and load any whose instructions you do not have:\n{skills}",
+    "active_item": "- {name}",
+    "active_item_with_tools": "- {name} (prefer these tools, where you have them: {tools})",
+    "tool": "Load the instructions of a listed skill, or one of its files.",
+    "tool_name_argument": "The skill's name, as listed.",
+    "tool_file_argument": "A file that the skill's instructions list. Leave it out to get the instructions.",
+    "loaded": "# Skill: {name}\n\n{body}",
+    "loaded_tools": "Prefer these tools, where you have them: {tools}",
+    "loaded_files": "This skill's files, which {tool} can also load:\n{files}",
+    "loaded_folder": "They are in {folder}",
+    "bad_call": "Give the skill's name, and optionally a file, as strings.",
+    "unknown_skill": "There is no skill of that name. The skills are: {names}",
+    "unknown_file": "The skill has no such file. Its files are:\n{files}",
+    "unreadable_file": "That file cannot be loaded as text: {problem}",
+}
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    return _SLOT.sub(lambda slot: values[slot[1]], template)
+
+
+def merge_texts(own: Mapping[str, str]) -> Mapping[str, str]:
+    texts = dict(DEFAULTS)
+    for name, text in own.items():
+        if name not in texts or not isinstance(text, str):
+            raise SkillError(f"Cannot replace the text {name!r}. Give a string for one of {', '.join(texts)}.")
+        slots = sorted({"tool", *_SLOT.findall(texts[name])})
+        for slot in _SLOT.findall(text):
+            if slot not in slots:
+                raise SkillError(f"The text {name!r} has no placeholder {{{slot}}}. Use {', '.join(slots)}.")
+        texts[name] = text.removeprefix("\ufeff").replace("\r\n", "\n").strip("\n")
+    return MappingProxyType(texts)
