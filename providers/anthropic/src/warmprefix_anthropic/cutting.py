@@ -19,7 +19,8 @@ class Cutter:
         output, choice = body.get("output_config") or {}, body.get("tool_choice")
         segments = [
             *Segment.settings(0, model=body.get("model", self._model)),
-            *self._tools(body.get("tools") or ()),
+            # A deferred tool stays out of the prefix until a message refers to it.
+            *(tool for tool in self._tools(body.get("tools") or ()) if not tool.value.get("defer_loading")),
             *Segment.settings(1, speed=body.get("speed"), output_format=output.get("format")),
             *self._system(_blocks(body.get("system"))),
             *Segment.settings(

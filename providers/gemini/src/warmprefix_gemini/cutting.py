@@ -45,4 +45,9 @@ def _parts(content: Json) -> list[Any]:
 
 def _cut_content(index: int, content: Json) -> list[Segment]:
     role = {"role": content.get("role") or "user"}
-    return [Segment.of("messages", index, _camel(part) | role) for part in _parts(content)]
+    return [Segment.of("messages", index, _cut_part(part) | role) for part in _parts(content)]
+
+
+def _cut_part(part: Json) -> Json:
+    """The server parses a call's or file's own fields, so their order and spelling are no part of the prompt."""
+    return {k: dict(sorted(_camel(v).items())) if isinstance(v, dict) else v for k, v in _camel(part).items()}

@@ -13,7 +13,9 @@ _TEXT_TYPES = ("text", "input_text", "output_text")
 
 class Cutter:
     def __init__(self) -> None:
-        self._tools = Memo[Json, Segment](lambda n, tool: Segment.of("tools", n, *_unmarked(tool)))
+        self._tools = Memo[Json, Segment](
+            lambda n, tool: Segment.of("tools", n, *_unmarked(_with_sorted_function(tool)))
+        )
         self._items = Memo[Json, Segment](lambda n, item: Segment.of("messages", n, *_cut_item(item)))
 
     def __call__(self, body: Json) -> list[Segment]:
@@ -46,11 +48,18 @@ def _unmarked(fields: Json) -> tuple[Json, Any]:
     return {key: fields[key] for key in sorted(fields) if key not in _MARKERS and fields[key] is not None}, marker
 
 
+def _with_sorted_function(fields: Json) -> Json:
+    """The server parses a tool's or call's own fields, so their order is no part of the prompt."""
+    return fields | {"function": _unmarked(fields["function"])[0]} if fields.get("function") else fields
+
+
 def _cut_item(item: Json) -> tuple[Json, Any]:
     """A string and a list of one text part are the same prompt."""
     plain, marker = _unmarked(item)
     if plain.get("type") == "message":
         del plain["type"]
+    if calls := plain.pop("tool_calls", None):
+        plain["tool_calls"] = [_unmarked(_with_sorted_function(call))[0] for call in calls]
     for key in ("content", "output"):
         if isinstance(plain.get(key), list):
             parts = [_unmarked(part) for part in plain[key]]
