@@ -2,6 +2,7 @@
 
 import typer
 
+from .explain_command import explain
 from .inspect_commands import layers, plugins
 from .replay_command import replay
 from .terminal import reporting_errors
@@ -12,5 +13,5 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (replay, layers, plugins):
+for command in (explain, replay, layers, plugins):
     app.command()(reporting_errors(command))

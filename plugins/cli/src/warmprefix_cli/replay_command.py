@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +14,14 @@ from warmprefix.toolkit import PrefixBreak, TokenUsage
 from warmprefix_gemini import close_caches
 from warmprefix_testing import Emulator
 
+from .explain_command import HtmlOption, PricesOption, check_page
+from .explaining.page import write_page
+from .explaining.reading import Entry
+from .explaining.report import Report
+from .prices import Prices
 from .replaying import LAYOUTS, Layout, Run, play
 from .targets import BUILT_IN, server_client
-from .terminal import InputError, err, out, printable, table
+from .terminal import InputError, dollars, err, out, printable, table
 from .traces import SAMPLE, Trace, read_trace
 
 
@@ -25,6 +31,8 @@ def replay(
     base_url: Annotated[str | None, typer.Option(help="A server of your own. It gets a dummy key.")] = None,
     live: Annotated[bool, typer.Option("--live", help="The real API, with your key. Asks first.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    page: HtmlOption = None,
+    prices: PricesOption = None,
 ) -> None:
     """Play an agent run with a status that changes every step, in three prompt layouts."""
     provider = model.partition(":")[0]
@@ -34,6 +42,8 @@ def replay(
     if provider not in BUILT_IN and not live:
         raise InputError(f"Only {', '.join(BUILT_IN)} can be emulated or given a URL. Use --live for {provider}.")
     played = [read_trace(path) for path in traces or [SAMPLE]]
+    check_page(page, [*(traces or ()), *filter(None, [prices])])
+    rates = Prices(prices)
 
     if base_url:
         source, told = "server", f"Figures reported by {base_url}."
@@ -46,11 +56,19 @@ def replay(
         source, told = "emulator", "Figures from the emulator: estimates, not a provider's. Nothing was spent."
         runs = _play_all(played, model, lambda: Emulator().client(provider))
 
-    layouts = {layout: _summary([run for run in runs if run.layout == layout]) for layout in LAYOUTS}
-    if as_json:
-        print(json.dumps({"model": model, "source": source, "emulated": source == "emulator", "layouts": layouts}))
-    else:
-        _show(runs, layouts, model, told)
+    with ExitStack() as stack:
+        layouts, reports = {}, {}
+        for layout, title in LAYOUTS.items():
+            own = [run for run in runs if run.layout == layout]
+            entries = (Entry(run.trace, 0, event) for run in own for event in run.events)
+            reports[title] = stack.enter_context(closing(Report(entries, rates)))
+            layouts[layout] = _summary(own) | {"cost": reports[title].totals.cost}
+        if as_json:
+            print(json.dumps({"model": model, "source": source, "emulated": source == "emulator", "layouts": layouts}))
+        else:
+            _show(runs, layouts, model, told)
+        if page:
+            write_page(page, f"Three prompt layouts on {model}", told, reports)
 
 
 def _play_all(traces: list[Trace], model: str, client: Callable[[], Any], shared: bool = False) -> list[Run]:
@@ -126,4 +144,8 @@ def _show(runs: list[Run], layouts: dict[Layout, dict[str, Any]], model: str, to
         breaks = summary["declared_breaks"] + summary["undeclared_breaks"]
         totals.add_row(layout, *_cells(summary), str(breaks), str(summary["undeclared_breaks"]))
     out.print(totals)
+    bill = table("The bill", "layout", "paid>", "without caching>", "saving>")
+    for layout, summary in layouts.items():
+        bill.add_row(layout, *(dollars(summary["cost"][name]) for name in ("paid", "without_caching", "saving")))
+    out.print(bill)
     out.print(printable(told))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import ParamSpec
 
 import typer
+from pydantic import ValidationError
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -22,6 +23,17 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 class InputError(WarmprefixError):
     """A file or argument that a command cannot use."""
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    return ": ".join(filter(None, (".".join(map(str, problem["loc"]))[:200], problem["msg"][:200])))
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"{'-' if amount <= -5e-5 else ''}${abs(amount):,.{2 if abs(amount) >= 10 else 4}f}"
 
 
 def printable(text: object) -> str:

@@ -1,1 +1,6 @@
-"""Event logs for warmprefix conversations and plain SDK clients."""
+"""Logs for `warmprefix explain`, from conversations and from plain SDK clients."""
+
+from .log import Recorder
+from .watching import watch
+
+__all__ = ["Recorder", "watch"]

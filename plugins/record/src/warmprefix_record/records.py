@@ -1,0 +1,63 @@
+"""What a log keeps of an exchange with a provider: hashes and counts."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from warmprefix import Usage
+
+Api = Literal["anthropic", "openai", "openai-chat", "gemini"]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Time = Annotated[float, Field(ge=0, lt=2**33)]
+
+
+class Piece(NamedTuple):
+    """A segment without its content."""
+
+    section: Literal["tools", "system", "messages", "settings"]
+    index: Count  # type: ignore[assignment]
+    hash: int
+    size: Count
+    gist: int
+    """A hash that ignores key order and white space, to tell a new spelling from new content."""
+    label: str
+    """A setting's name, "model" on what the model said, and else empty."""
+
+
+class Call(BaseModel, defer_build=True):
+    """One model request, and what its response reported."""
+
+    type: Literal["call"] = "call"
+    api: Api
+    model: str
+    time: Time | None = None
+    pieces: list[Piece] = Field(min_length=1)
+    markers: list[tuple[Count, Count]] | None = None
+    """Where entries are written: a count of pieces, and a lifetime. None where any prefix is cached."""
+    lifetime: Count = 300
+    stored_cache: int | None = None
+    """A hash of the name of the Gemini cachedContent that it reads."""
+    system_ends: list[int] = []
+    opening_ends: list[int] = []
+    """Hashes of how the system text and the first message begin and end, to recognise them after an edit."""
+    continues: int | None = None
+    """A hash of the id under which the server holds the history."""
+    continued_as: int | None = None
+    usage: Usage | None = None
+    """None if no response is known."""
+    reports_cache: bool = False
+    diagnosis: str | None = None
+    body: dict[str, Any] | None = None
+
+
+class CacheChange(BaseModel, defer_build=True):
+    """A Gemini cachedContent was created, given a new lifetime, or deleted (a lifetime of 0)."""
+
+    type: Literal["cache.change"] = "cache.change"
+    name: int
+    model: str = ""
+    time: Time | None = None
+    created_tokens: Count = 0
+    lifetime: Time
+    content: Call | None = None
+    """What a new cache holds, cut as if it were a request."""
