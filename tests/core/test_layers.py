@@ -40,7 +40,7 @@ def test_order_is_by_priority_then_id_and_empty_layers_are_left_out(emulator):
 
 
 def test_a_duplicate_id_is_refused(emulator):
-    with pytest.raises(LayerError, match="Two layers have the id 'rules'. Rename"):
+    with pytest.raises(LayerError, match=r"Two layers have the id 'rules'\. Rename"):
         start(emulator, ANTHROPIC, Layer(id="rules", render="again"))
 
 

@@ -131,7 +131,7 @@ class Machine(RuleBasedStateMachine):
         old, model = self.chat, self.chat.model
         old.close()
         if way == "journal":
-            if not self.journal.read_text() == old.dumps():
+            if self.journal.read_text() != old.dumps():
                 self.journal.write_text(old.dumps())  # A fork or a loaded copy has no journal of its own.
             self.chat = Conversation(model, journal=self.journal, **self.arguments(model))
         elif way == "loads":

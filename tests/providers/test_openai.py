@@ -6,6 +6,7 @@ import pytest
 from support import CHAT, RESPONSES, RULES, calling, canned, event_stream, events, reads_all, results, sent, start
 from warmprefix import Conversation, ConversationError, Layer, hookimpl
 from warmprefix_openai import ChatCompletionsAdapter
+from warmprefix_testing import Turn
 
 CHAT_56 = "openai-chat:gpt-5.6-sol"
 NO_REASONING = {"reasoning_effort": "none"}
@@ -214,3 +215,14 @@ def test_the_chat_adapter_can_be_subclassed(emulator):
 
     Conversation("sticky:m", client=emulator.client(CHAT), plugins=[Plugin()]).send("hi")
     assert len(json.loads(emulator.exchanges[0].content)["session_id"]) == 64
+
+
+@pytest.mark.parametrize(
+    ("model", "replayed"), [(CHAT, '{"cut'), (RESPONSES, '{"cut'), ("openai-chat:qwen", "{}"), ("openai:qwen", "{}")]
+)
+def test_malformed_arguments_are_not_replayed_to_servers_that_parse_them(emulator, model, replayed):
+    chat = start(emulator, model)
+    emulator.script(Turn(tool_calls=[("grep", '{"cut')]))
+    chat.send("go")
+    chat.send(results(chat))
+    assert f'"arguments": {json.dumps(replayed)}' in sent(emulator)

@@ -4,6 +4,7 @@ import uuid
 
 from .contracts import Reply
 from .errors import ConversationError
+from .intake import count_turns
 from .messages import Message, Text
 from .notes import without_layer_notes
 from .text import quote
@@ -27,7 +28,6 @@ def fork_record(state: State, at: int | None) -> Record:
     if len(messages) < state.sent.messages:
         # Each user message once ended a request, so the last one that is kept has an entry.
         sent = Sent(messages=max((n for n, m in enumerate(messages, 1) if m.role == "user"), default=0))
-    turns_cut = sum(1 for message in state.messages[len(messages) :] if message.role == "user" and message.text)
     return Record(
         setup=state.setup.model_copy(update={"id": uuid.uuid4().hex}),
         tools=state.tools,
@@ -35,7 +35,7 @@ def fork_record(state: State, at: int | None) -> Record:
         prefix=state.prefix,
         layers={**state.snapshot},
         messages=messages,
-        turn=max(state.turn - turns_cut, 0),
+        turn=max(state.turn - count_turns(state.messages[len(messages) :]), 0),
         sent=sent,
     )
 

@@ -40,7 +40,7 @@ class Conversation:
         client: Any = None,
         options: Options = None,
         config: Config | None = None,
-        plugins: Iterable[object] = (),
+        plugins: Iterable[object] | None = None,
         state: Any = None,
         history: Iterable[Message | Mapping[str, Any]] = (),
         journal: str | PathLike[str] | None = None,
@@ -65,7 +65,7 @@ class Conversation:
         client: Any = None,
         options: Options = None,
         config: Config | None = None,
-        plugins: Iterable[object] = (),
+        plugins: Iterable[object] | None = None,
         state: Any = None,
     ) -> Self:
         """Restore what `dumps` gave. Arguments count as changes to what was saved."""

@@ -13,10 +13,10 @@ from .contracts import Reply, Verdict
 from .errors import ConversationError
 from .events import CacheFallback, Event, ModelRequest, NoteSent, RequestKind, TokenUsage
 from .evidence import Segment, judge
-from .intake import CANCELLED, Input, admit_reply, answer_calls, input_parts
+from .intake import CANCELLED, Input, admit_reply, answer_calls, input_parts, starts_turn
 from .layers import Layer, RenderContext, in_order, render_layers
 from .ledger import Ledger
-from .messages import Message, ToolResult
+from .messages import Message
 from .notes import notes_in
 from .planning import Order, Plan, plan
 from .storage import storable_options
@@ -58,7 +58,7 @@ class Exchange:
         self._started = time.time()
 
         state, parts = self._state, input_parts(given)
-        speaks = any(not isinstance(part, ToolResult) for part in parts)
+        speaks = starts_turn(parts)
         if kind != "prewarm" and not parts and not state.messages:
             raise ConversationError("There is nothing to continue from. Send some text first.")
         filler = _NOT_RUN if kind == "ask" else CANCELLED if speaks else None

@@ -13,6 +13,14 @@ Input = InputPart | Iterable[InputPart] | None
 CANCELLED = "This call was cancelled before it returned a result."
 
 
+def starts_turn(parts: Iterable[Part]) -> bool:
+    return any(isinstance(part, File) or (isinstance(part, Text) and not part.note) for part in parts)
+
+
+def count_turns(messages: Iterable[Message]) -> int:
+    return sum(message.role == "user" and starts_turn(message.parts) for message in messages)
+
+
 def input_parts(given: Input) -> list[Text | File | ToolResult]:
     if given is None:
         return []

@@ -168,8 +168,9 @@ class Message(Frozen):
 
     @property
     def text(self) -> str:
-        """The text parts, without notes."""
-        return "".join(part.text for part in self.parts if isinstance(part, Text) and not part.note)
+        """The text parts, notes included. A reply's parts are pieces of one text, and a user's are paragraphs."""
+        separator = "\n\n" if self.role == "user" else ""
+        return separator.join(part.text for part in self.parts if isinstance(part, Text))
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -10,6 +10,7 @@ from .config import Config
 from .errors import ConfigError
 from .flow import Parties
 from .history import import_history
+from .intake import count_turns
 from .journal import Journal
 from .layers import Layer, Mode, RenderedLayer, merge_layers
 from .ledger import Ledger
@@ -33,7 +34,7 @@ class Arguments:
     client: Any = None
     options: Mapping[str, Any] | None = None
     config: Config | None = None
-    plugins: Iterable[object] = ()
+    plugins: Iterable[object] | None = None
     state: Any = None
     history: Iterable[Message | Mapping[str, Any]] = ()
 
@@ -68,20 +69,23 @@ def carried_options(old_model: str, new_model: str, options: dict[str, Any]) -> 
 
 def open_conversation(given: Arguments, text: str = "", journal: Journal | None = None) -> tuple[Ledger, Parties]:
     saved = from_lines(text, journal.name if journal else "The text") if text else []
-    plugins = Plugins(given.plugins)
+    plugins = Plugins(given.plugins or ())
     ledger = Ledger(saved or [_first_record(given)], plugins, text)
     state, old = ledger.state, ledger.state.setup
     model = given.model or old.model
     options = {**carried_options(old.model, model, old.options), **(given.options or {})}
+    config = given.config or old.config
+    offered = plugins.layers(config)
     setup = Setup(
         id=old.id,
         model=model,
         mode=given.mode or old.mode,
-        config=given.config or old.config,
+        config=config,
         options=storable_options(options),
+        plugin_layers=old.plugin_layers if given.plugins is None else tuple(sorted({layer.id for layer in offered})),
     )
     adapter = make_adapter(model, given.client, setup.config, plugins)
-    layers = _layers(given, setup.config, plugins, state)
+    layers = _layers(given, config, offered, state)
     tools = state.tools if given.tools is None else canonical_tools(given.tools, state.declared_tools + state.tools)
 
     if setup != old:
@@ -109,13 +113,18 @@ def _first_record(given: Arguments) -> Record:
         ),
         layers={layer.id: layer} if system else {},
         messages=tuple(messages),
-        turn=sum(1 for message in messages if message.role == "user" and message.text),
+        turn=count_turns(messages),
     )
 
 
-def _layers(given: Arguments, config: Config, plugins: Plugins, state: State) -> tuple[Layer, ...]:
+def _layers(given: Arguments, config: Config, offered: list[Layer], state: State) -> tuple[Layer, ...]:
     own = [*(given.layers or ()), *(layer.layer() for layer in config.layers)]
-    live = merge_layers(own, plugins.layers(config))
-    # Without layers of the caller's own, the saved texts stand.
-    kept = (layer for layer in state.snapshot.values() if given.layers is None or layer.id == _HISTORY_LAYER)
+    live = merge_layers(own, offered)
+
+    def stands(id: str) -> bool:
+        """Where the caller passes no layers, or no plugins, their saved texts stand."""
+        passed = given.plugins if id in state.setup.plugin_layers else given.layers
+        return passed is None or id == _HISTORY_LAYER
+
+    kept = (layer for layer in state.snapshot.values() if stands(layer.id))
     return merge_layers(live, (Layer(id=k.id, render=k.text, role=k.role, priority=k.priority) for k in kept))

@@ -67,6 +67,8 @@ class Plugins:
         self._manager.add_hookspecs(hooks)
         for given in [plugins] if isinstance(plugins, str) else plugins:
             plugin = _load("plugins", given) if isinstance(given, str) else given
+            if isinstance(plugin, type):
+                raise ConfigError(f"The plugin {plugin.__name__} is a class. Pass an instance: {plugin.__name__}().")
             if self._manager.is_registered(plugin):
                 continue
             try:

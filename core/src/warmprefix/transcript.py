@@ -22,6 +22,7 @@ class Setup(Frozen):
     mode: Mode
     config: Config
     options: dict[str, Any]
+    plugin_layers: tuple[str, ...] = ()
 
 
 class Prefix(Frozen):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
-from warmprefix import Config, File, PromptCacheHint, Request, Tool, Usage
+from warmprefix import Config, File, PromptCacheHint, Request, Tool, ToolCall, Usage
 from warmprefix.toolkit import CacheFallback, Memo, SdkAdapter
 
 from .models import rules_for
@@ -157,6 +157,11 @@ def _last_part(items: list[Json], end: int) -> tuple[int, str, int] | None:
         if item.get("role") != "assistant" and isinstance(parts, list) and parts and parts[-1]["type"] in _MARKABLE:
             return position, key, len(parts) - 1
     return None
+
+
+def replayed_arguments(call: ToolCall, first_party: bool) -> str:
+    """Other servers parse the arguments in a history, and would fail on malformed ones for good."""
+    return call.arguments_json if first_party or call.arguments else "{}"
 
 
 def file_url(file: File) -> str:

@@ -18,7 +18,7 @@ from warmprefix import (
 )
 from warmprefix.toolkit import Body, Memo, Segment
 
-from .base import TRANSPORT, Json, OpenAIAdapter, as_json, file_url, present, read_usage
+from .base import TRANSPORT, Json, OpenAIAdapter, as_json, file_url, present, read_usage, replayed_arguments
 from .chat_stream import Collector
 from .cutting import Cutter
 
@@ -57,7 +57,7 @@ class ChatCompletionsAdapter(OpenAIAdapter):
         if message.role == "assistant":
             # DeepSeek refuses a tool call without this field, and another model's call has none.
             blank = {"reasoning_content": ""} if message.tool_calls and "deepseek" in self.model.lower() else {}
-            return [blank | _assistant(message)]
+            return [blank | _assistant(message, self._rules.first_party)]
         items: list[Json] = []
         files: list[Text | File] = []
         for result in message.tool_results:
@@ -168,7 +168,7 @@ def _content_part(part: Text | File) -> Json:
     return {"type": "file", "file": {"filename": part.name or "file", "file_data": file_url(part)}}
 
 
-def _assistant(message: Message) -> Json:
+def _assistant(message: Message, first_party: bool) -> Json:
     item: Json = {"role": "assistant", "content": message.text}
     for part in message.parts:
         item |= part.data if isinstance(part, Opaque) else (part.native or {}) if isinstance(part, Text) else {}
@@ -177,7 +177,7 @@ def _assistant(message: Message) -> Json:
             {
                 "id": call.wire_id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments_json},
+                "function": {"name": call.name, "arguments": replayed_arguments(call, first_party)},
             }
             | (call.native or {})
             for call in calls

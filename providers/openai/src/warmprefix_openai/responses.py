@@ -17,7 +17,7 @@ from warmprefix import (
 )
 from warmprefix.toolkit import Body, Memo, Segment
 
-from .base import TRANSPORT, Json, OpenAIAdapter, as_json, file_url, present, read_usage
+from .base import TRANSPORT, Json, OpenAIAdapter, as_json, file_url, present, read_usage, replayed_arguments
 from .cutting import Cutter
 
 _LEAST_OUTPUT_TOKENS = 16
@@ -50,7 +50,7 @@ class ResponsesAdapter(OpenAIAdapter):
 
     def encode_message(self, message: Message) -> list[Json]:
         if message.role == "assistant":
-            items = [item for part in message.parts if (item := _output_item(part))]
+            items = [item for part in message.parts if (item := _output_item(part, self._rules.first_party))]
             while items and items[-1]["type"] == "reasoning":
                 items.pop()  # Reasoning without the item that followed it is refused.
             return items
@@ -136,12 +136,12 @@ def _content(part: Text | File) -> Json:
     return {"type": "input_file", "filename": part.name or "file", "file_data": file_url(part)}
 
 
-def _output_item(part: object) -> Json | None:
+def _output_item(part: object, first_party: bool) -> Json | None:
     match part:
         case Text() if part.native or part.text:
             return part.native or _message("assistant", [{"type": "output_text", "text": part.text}])
         case ToolCall():
-            call = {"call_id": part.wire_id, "name": part.name, "arguments": part.arguments_json}
+            call = {"call_id": part.wire_id, "name": part.name, "arguments": replayed_arguments(part, first_party)}
             return {"type": "function_call", **(part.native or {}), **call}
         case Opaque():
             return part.data
