@@ -19,7 +19,7 @@ from warmprefix import Conversation, Layer, Tool
 from warmprefix_testing import Emulator, Turn
 
 MODELS = ["anthropic:claude-opus-5-5", "openai:gpt-5.6-sol", "openai-chat:gpt-4.1", "gemini:gemini-3.8-flash"]
-SAMPLES = 21
+SAMPLES = 15
 RULES = "Read the code before you change it, keep changes small, and run the tests. " * 100
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "line": {"type": "integer"}}}
 TOOLS = [Tool(name=f"tool_{n:02}", description="One workspace operation. " * 8, parameters=SCHEMA) for n in range(20)]
@@ -82,9 +82,8 @@ def sample(saved, client, model):
 
 
 def calls():
-    print(
-        "| API | Messages | Bare SDK, ms | `send`, ms | Ratio | `loads` + `send`, ms | Ratio |\n|---|--:|--:|--:|--:|--:|--:|"
-    )
+    print("| API | Messages | Bare SDK, ms | `send`, ms | Ratio | `loads` + `send`, ms | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for model in MODELS:
         client = instant_client(model)
         chat = Conversation(model, client=client, layers=layers(), tools=TOOLS)

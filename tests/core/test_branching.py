@@ -181,3 +181,10 @@ def test_prewarm_spends_nothing_where_nothing_can_be_cached(emulator, model):
     assert start(emulator, model, layers=[]).prewarm().input_tokens == 0
     assert start(emulator, model, cache={"enabled": False}).prewarm().input_tokens == 0
     assert not emulator.exchanges
+
+
+def test_the_client_follows_a_switch_between_one_providers_apis(emulator):
+    chat = start(emulator, RESPONSES, options={"max_output_tokens": 99})
+    chat.switch_model("openai-chat:gpt-4.1")
+    chat.send("hi")
+    assert (emulator.exchanges[0].api, "max_output_tokens" in sent(emulator)) == ("openai.chat", False)

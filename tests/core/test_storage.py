@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import ANTHROPIC, MODELS, RESPONSES, RULES, TOOLS, breaks, calling, reads_all, results, sent, start
-from warmprefix import ConfigError, Conversation, File, Layer, StorageError
+from warmprefix import Config, ConfigError, Conversation, File, Layer, StorageError
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -45,6 +45,12 @@ def test_loads_keeps_the_clock_and_counts_arguments_as_changes(emulator):
     assert all(text in sent(emulator) for text in ("New.", "now empty", "unavailable: grep, read"))
     emulator.advance(400)
     assert Conversation.loads(chat.dumps(), client=client).send("two").verdict == "expired"
+
+
+def test_passing_the_same_set_up_again_adds_nothing():
+    same = {"config": Config(prompt_cache={"anthropic_ttl": None}), "options": {"stop": ("a",)}, "tools": TOOLS}
+    saved = Conversation(ANTHROPIC, **same).dumps()
+    assert Conversation.loads(saved, **same).dumps() == saved
 
 
 def test_no_secret_is_saved(emulator):

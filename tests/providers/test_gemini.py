@@ -97,6 +97,8 @@ def test_a_gone_cache_is_evicted_and_the_request_retried_plain(emulator, status,
     assert cached(emulator) == [True, True, False, True]
     assert managing(emulator) == ["POST", "POST"]
     assert (len(events(chat, "cache.fallback")), breaks(chat)) == (1, [])
+    close_caches()
+    assert not emulator.gemini_caches
 
 
 def test_another_error_leaves_the_cache_in_place(emulator):

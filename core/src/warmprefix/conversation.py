@@ -1,6 +1,5 @@
 """The Conversation: a thin face on the ledger and the flow."""
 
-import copy
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from os import PathLike
@@ -17,8 +16,8 @@ from .intake import Input
 from .journal import Journal
 from .layers import Layer, Mode
 from .ledger import Ledger
-from .messages import Message, NoteReason, ToolCall
-from .opening import Arguments, carried_options, make_adapter, model_switch, open_conversation
+from .messages import Message, NoteReason, ToolCall, detached
+from .opening import Arguments, carried_options, make_adapter, model_switch, open_conversation, provider_of
 from .storage import storable_options
 from .text import mend
 from .tools import ToolLike, canonical_tools
@@ -99,7 +98,7 @@ class Conversation:
 
     @property
     def pending_calls(self) -> list[ToolCall]:
-        return copy.deepcopy(self._ledger.state.open_calls)
+        return [detached(call) for call in self._ledger.state.open_calls]
 
     @property
     def usage(self) -> Usage:
@@ -175,12 +174,13 @@ class Conversation:
             self._ledger.commit(Record(tools=wanted))
 
     def switch_model(self, model: str, *, client: Any = None, options: Options = None) -> None:
-        """Go on with another model: a declared break. Client and options carry over on the same API."""
+        """Go on with another model: a declared break. The client and options carry over where they fit."""
         with self._ledger.exclusive():
             state, old = self._ledger.state, self._parties
-            kept = carried_options(self.model, model, {"client": old.adapter.client, "options": old.options})
-            merged = {**kept.get("options", {}), **(options or {})}
-            adapter = make_adapter(model, client or kept.get("client"), state.setup.config, self._ledger.plugins)
+            merged = {**carried_options(self.model, model, old.options), **(options or {})}
+            if client is None and provider_of(model) == provider_of(self.model):
+                client = old.adapter.client
+            adapter = make_adapter(model, client, state.setup.config, self._ledger.plugins)
             setup = state.setup.model_copy(update={"model": model, "options": storable_options(merged)})
             self._ledger.commit(model_switch(state, setup))
             self._parties = Parties(adapter, old.layers, merged, old.user_state)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from fnv_hash_fast import fnv1a_32
@@ -41,9 +42,14 @@ class Segment(NamedTuple):
     def settings(cls, first_index: int, **settings: Any) -> list["Segment"]:
         """One segment for each setting, absent ones included, so that positions never shift."""
         return [
-            cls.of("settings", index, {name: _sorted(value)})
+            _absent(index, name) if value is None else cls.of("settings", index, {name: _sorted(value)})
             for index, (name, value) in enumerate(settings.items(), first_index)
         ]
+
+
+@lru_cache(maxsize=256)
+def _absent(index: int, name: str) -> Segment:
+    return Segment.of("settings", index, {name: None})
 
 
 def _sorted(value: Any) -> Any:

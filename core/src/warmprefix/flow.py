@@ -16,7 +16,7 @@ from .evidence import Segment, judge
 from .intake import CANCELLED, Input, admit_reply, answer_calls, input_parts, starts_turn
 from .layers import Layer, RenderContext, in_order, render_layers
 from .ledger import Ledger
-from .messages import Message
+from .messages import Message, detached
 from .notes import notes_in
 from .planning import Order, Plan, plan
 from .storage import storable_options
@@ -135,10 +135,13 @@ class Exchange:
         verdict = self._verdict(reply)
         self._ledger.commit(Record(usage=reply.usage) if self._kind == "ask" else self._record(message, reply))
         self.adapter.observe(verdict)
-        for event in self._events(reply, verdict):
-            self._emit(event)
-        # The caller's copy: changing a call's arguments must not change what is replayed.
-        return reply.model_copy(update={"message": copy.deepcopy(message), "verdict": verdict})
+        self._emit(*self._events(reply, verdict))
+        return reply.model_copy(
+            update={
+                "message": message.model_copy(update={"parts": tuple(map(detached, message.parts))}),
+                "verdict": verdict,
+            }
+        )
 
     @property
     def _caches_history(self) -> bool:
@@ -157,7 +160,7 @@ class Exchange:
             reply_id=reply.id,
         )
         ids = sorted(state.snapshot.keys() | order.snapshot.keys())
-        layers = {id: order.snapshot.get(id) for id in ids if order.snapshot.get(id) != state.snapshot.get(id)}
+        layers = {id: order.snapshot.get(id) for id in ids if order.snapshot.get(id) is not state.snapshot.get(id)}
         update = {
             "sent": sent,
             "usage": usage,
@@ -220,7 +223,7 @@ class Exchange:
             TokenUsage(usage=reply.usage, verdict=verdict, diagnosis=reply.diagnosis),
         ]
 
-    def _emit(self, event: Event) -> None:
+    def _emit(self, *events: Event) -> None:
         setup = self._state.setup
         stamp = {"conversation": setup.id, "model": setup.model, "time": self._started}
-        self._ledger.emit(event.model_copy(update=stamp))
+        self._ledger.emit(*(event.model_copy(update=stamp) for event in events))

@@ -24,6 +24,7 @@ class Ledger:
         self._undumped = [] if text else list(records)
         self._closed = False
         self._committing = threading.Lock()
+        self._emitting = threading.RLock()
         self._sending = threading.Lock()
 
     def follow(self, journal: Journal, written: int) -> None:
@@ -40,9 +41,12 @@ class Ledger:
             self.state = state
             self._undumped.append(record)
 
-    def emit(self, event: Event) -> None:
-        self.events.append(event)
-        self.plugins.emit(event)
+    def emit(self, *events: Event) -> None:
+        """One request's events stay together, even when many threads ask."""
+        with self._emitting:
+            self.events += events
+            for event in events:
+                self.plugins.emit(event)
 
     def dumps(self) -> str:
         with self._committing:

@@ -1,12 +1,13 @@
 """Provider-neutral messages."""
 
 import base64
+import copy
 import json
 import mimetypes
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
@@ -155,6 +156,16 @@ class Opaque(Frozen):
 
 
 Part = Text | File | ToolCall | ToolResult | Opaque
+
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+
+def detached(part: AnyPart) -> AnyPart:
+    """The caller's copy: changing a call's arguments must not change what is replayed."""
+    if isinstance(part, ToolCall):
+        return part.model_copy(update={"arguments": copy.deepcopy(part.arguments)})
+    return part
 
 
 class Message(Frozen):

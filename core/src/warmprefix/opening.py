@@ -45,12 +45,17 @@ class Arguments:
             raise ConfigError("config must be a Config. Write Config(...) or Config.from_file(path).")
 
 
+def provider_of(model: str) -> str:
+    """Adapters named "acme" and "acme-chat" share their client and configuration keys."""
+    return model.partition(":")[0].partition("-")[0]
+
+
 def make_adapter(model: str, client: Any, config: Config, plugins: Plugins) -> Adapter:
     provider, _, name = model.partition(":")
     if not provider or not name:
         raise ConfigError(f"The model {model!r} lacks a provider or a name. Write it as 'provider:model'.")
     adapter = plugins.adapter(provider)
-    config.prompt_cache.settings(provider.partition("-")[0], adapter.Settings)
+    config.prompt_cache.settings(provider_of(model), adapter.Settings)
     return adapter(name, client, config)
 
 

@@ -110,8 +110,10 @@ def _located(state: State, order: Order, draft: Plan, location: Location) -> Loc
 def _must_fold_tools(state: State, adapter: Adapter, wanted: tuple[Tool, ...]) -> bool:
     if state.added_tools and not adapter.appends_tools:
         return True
+    if wanted == state.declared_tools:
+        return False
     declared = {tool.name: tool for tool in state.declared_tools}
-    changed = [tool for tool in wanted if declared.get(tool.name) is not tool and declared.get(tool.name) != tool]
+    changed = [tool for tool in wanted if declared.get(tool.name) != tool]
     return any(tool.name in declared or not adapter.appends_tools for tool in changed)
 
 

@@ -25,7 +25,10 @@ def to_lines(records: Iterable[Record]) -> str:
 
 def _to_line(record: Record) -> str:
     changed = {name for name, field in Record.model_fields.items() if getattr(record, name) != field.default}
-    return record.model_dump_json(include=changed, exclude_none=True, exclude_computed_fields=True) + "\n"
+    # Nulls are left out but for a setup, whose configuration must compare equal when it is read back.
+    return (
+        record.model_dump_json(include=changed, exclude_none=record.setup is None, exclude_computed_fields=True) + "\n"
+    )
 
 
 def from_lines(text: str, source: str) -> list[Record]:

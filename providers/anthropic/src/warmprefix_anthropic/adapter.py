@@ -1,10 +1,11 @@
 """The Messages API, on the Claude API or through the SDK's cloud clients."""
 
 import os
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 from warmprefix import Config, Message, PromptCacheHint, Reply, Request, Tool
 from warmprefix.toolkit import Body, CacheFallback, Memo, SdkAdapter, Segment
@@ -31,6 +32,10 @@ _REFUSALS = {
 }
 
 
+class _Items(RootModel[list[Any]]):
+    pass
+
+
 class AnthropicAdapter(SdkAdapter):
     name = "anthropic"
     environment = ("ANTHROPIC_",)
@@ -49,7 +54,7 @@ class AnthropicAdapter(SdkAdapter):
         self._system = Memo[str, Json](lambda _, text: {"type": "text", "text": text})
         self._cut = Cutter(model)
 
-    @property
+    @cached_property
     def endpoint(self) -> str:
         return str(self.client.base_url if self.client else os.environ.get("ANTHROPIC_BASE_URL", ""))
 
@@ -115,6 +120,8 @@ class AnthropicAdapter(SdkAdapter):
             arguments["extra_headers"] = headers | {"anthropic-beta": ",".join(filter(None, [given, *betas]))}
         typed = {key: body[key] for key in ("model", "max_tokens", "messages")}
         extra = {key: value for key, value in body.items() if key not in typed}
+        # The SDK copies a plain list item by item in Python, and a model in one native call.
+        extra |= {key: _Items.model_construct(body[key]) for key in ("tools", "messages") if key in body}
         return client.messages.create(**typed, **arguments, **({"stream": True} if stream else {}), extra_body=extra)
 
     def collector(self) -> Collector:

@@ -30,7 +30,8 @@ class Boundaries(NamedTuple):
 
 
 def place_markers(body: Json, at: Boundaries, ttl: str, budget: int) -> None:
-    theirs = {Slot(_TOOLS, n): tool.get("cache_control") for n, tool in enumerate(body.get("tools", ()))}
+    options_tools = body.get("tools", [])[at.own_tools :]
+    theirs = {Slot(_TOOLS, n): tool.get("cache_control") for n, tool in enumerate(options_tools, at.own_tools)}
     theirs[Slot(_TOP_LEVEL)] = body.get("cache_control")
     lifetimes = {slot: marker.get("ttl", "5m") for slot, marker in theirs.items() if marker}
     wanted = [slot for slot in dict.fromkeys(_by_worth(body, at)) if slot and slot not in lifetimes]

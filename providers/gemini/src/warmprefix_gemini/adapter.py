@@ -48,7 +48,8 @@ class GeminiAdapter(SdkAdapter):
         self._tools = Memo[Tool, Json](lambda _, tool: encode_tool(tool))
         self._system = Memo[str, Json](lambda _, text: {"text": text})
         self._cut = Cutter(model)
-        self._attached: tuple[Key, str] | None = None
+        self._on_cache = False
+        self._last_cache: tuple[Key, str] | None = None
         self._trying_implicit: Key | None = None
 
     @property
@@ -68,10 +69,10 @@ class GeminiAdapter(SdkAdapter):
         return True  # User text starts a new turn, and only the current turn's thoughts are kept.
 
     def lifetime(self, hint: PromptCacheHint) -> int:
-        return self._settings.ttl_sec if self._attached else _IMPLICIT_LIFETIME
+        return self._settings.ttl_sec if self._on_cache else _IMPLICIT_LIFETIME
 
     def encode_message(self, message: Message) -> list[Json]:
-        return [encode_message(message)]
+        return [encode_message(message, self._rules.needs_signatures)]
 
     def encode(self, request: Request) -> Json:
         options, transport = self.split_options(request, ("http_options",), _RESERVED)
@@ -111,7 +112,8 @@ class GeminiAdapter(SdkAdapter):
             remote = RemoteCache(client, self.model, content, getattr(body, "transport", {}))
             name = manager.acquire(key, ttl, remote, report) if report else manager.live_name(key)
         if report:
-            self._attached, self._trying_implicit = ((key, name), None) if name else (None, key)
+            self._last_cache = (key, name) if name else self._last_cache
+            self._trying_implicit, self._on_cache = None if name else key, name is not None
         if name is None:
             return body
         if request.prewarm:
@@ -140,10 +142,9 @@ class GeminiAdapter(SdkAdapter):
             manager.implicit_outcomes(self._trying_implicit, verdict == "hit")
 
     def recover(self, error: Exception) -> CacheFallback | None:
-        attached = self._attached
-        if attached is None or not is_gone(error):
+        if self._last_cache is None or not is_gone(error):
             return None
-        manager.evict(*attached)
+        manager.evict(*self._last_cache)
         return CacheFallback(feature="cached_content", reason="the cache is gone")
 
     def reports_cache(self, reply: Reply) -> bool:

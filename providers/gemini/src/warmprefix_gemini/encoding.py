@@ -29,11 +29,11 @@ def encode_tool(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
 
 
-def encode_message(message: Message) -> Json:
+def encode_message(message: Message, needs_signatures: bool) -> Json:
     parts = [_part(part) for part in message.parts if not isinstance(part, Text) or part.text or part.native]
     parts += (_part(item) for result in message.tool_results for item in result.content if isinstance(item, File))
     first_call = next((part for part in parts if "functionCall" in part), None)
-    if first_call is not None:
+    if first_call is not None and needs_signatures:
         first_call.setdefault("thoughtSignature", _NO_SIGNATURE)  # Another model's call has none.
     return {
         "role": "user" if message.role == "user" else "model",

@@ -7,6 +7,7 @@ import re
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -51,7 +52,8 @@ class _Entry:
 
 def is_gone(error: Exception) -> bool:
     mentions_cache = re.search(r"cached?.?content", str(error), re.I)
-    return getattr(error, "code", None) in (400, 403, 404) and mentions_cache is not None
+    status = getattr(error, "code", None)
+    return status == 404 or (status in (400, 403) and mentions_cache is not None)
 
 
 def _expiring() -> "TLRUCache[Hashable, float]":
@@ -63,6 +65,7 @@ class Manager:
         self._lock = threading.Lock()
         self._key_locks: weakref.WeakValueDictionary[Key, Any] = weakref.WeakValueDictionary()
         self._entries: LRUCache[Key, _Entry] = LRUCache(MAX_CACHES)
+        self._doubtful: deque[_Entry] = deque(maxlen=MAX_CACHES)
         self._seen = _expiring()
         self._paused = _expiring()
         self._outcomes: LRUCache[Key, tuple[int, int]] = LRUCache(_MAX_REMEMBERED)
@@ -102,6 +105,8 @@ class Manager:
                 paused = any(scope in self._paused for scope in (key, key[:2], key[:1]))
             if entry and entry.expires <= now:
                 entry = None
+            if entry:
+                entry.remote = remote  # The client that created it may have been closed since.
             if paused or (entry and entry.expires - now > ttl / 2):
                 return entry.name if entry else None
             try:
@@ -150,7 +155,7 @@ class Manager:
         """Forget the entry, unless another caller has already replaced it."""
         with self._lock:
             if (entry := self._entries.get(key)) and entry.name == name:
-                del self._entries[key]
+                self._doubtful.append(self._entries.pop(key))  # If it is alive after all, close() deletes it.
 
     def close(self) -> None:
         with self._lock:
@@ -159,8 +164,8 @@ class Manager:
             with key_lock:
                 pass  # A cache on its way must be in the table before the table is emptied.
         with self._lock:
-            entries = list(self._entries.values())
-            for table in (self._entries, self._seen, self._paused, self._outcomes):
+            entries = [*self._entries.values(), *self._doubtful]
+            for table in (self._entries, self._doubtful, self._seen, self._paused, self._outcomes):
                 table.clear()
         _delete(entries)
 

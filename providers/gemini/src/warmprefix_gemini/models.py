@@ -11,10 +11,12 @@ class Rules(NamedTuple):
     """It is known to take a cachedContent."""
     slack: int = 1024
     """How much of the previous request an implicit hit may process again."""
+    needs_signatures: bool = True
+    """A step's first function call is refused without a thought signature."""
 
 
 _MODELS = {
-    r"gemini-2\.5-(flash|pro)": Rules(2048, explicit=True),
+    r"gemini-2\.5-(flash|pro)": Rules(2048, explicit=True, needs_signatures=False),
     r"gemini-3[.-]": Rules(4096, explicit=True),
     r"gemini-4[.-]": Rules(4096, explicit=False, slack=2050),
 }

@@ -2,10 +2,12 @@
 
 import hashlib
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .encoding import Json
 
 _TIMEOUT_MS = 30_000
+_accounts: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def api_client(client: Any) -> Any:
@@ -14,18 +16,15 @@ def api_client(client: Any) -> Any:
 
 
 def account(client: Any) -> str:
+    """Worked out once for each client, since cloud credentials change as they are loaded and refreshed."""
     api = api_client(client)
-    headers = {name.lower(): value for name, value in (api._http_options.headers or {}).items()}
-    who = getattr(api._credentials, "service_account_email", None)
-    fields = [
-        api._http_options.base_url,
-        api.api_key,
-        api.project,
-        api.location,
-        who,
-        headers.get("authorization"),
-    ]
-    return hashlib.sha256(repr(fields).encode()).hexdigest()
+    if api not in _accounts:
+        headers = {name.lower(): value for name, value in (api._http_options.headers or {}).items()}
+        names = (getattr(api._credentials, name, None) for name in ("service_account_email", "refresh_token", "token"))
+        who = api.api_key, next(filter(None, names), None), headers.get("authorization")
+        fields = api._http_options.base_url, api.project, api.location, who
+        _accounts[api] = hashlib.sha256(repr(fields).encode()).hexdigest()
+    return _accounts[api]
 
 
 def cache_version(client: Any) -> Json:

@@ -5,6 +5,7 @@ import logging
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
@@ -57,7 +58,7 @@ class OpenAIAdapter(SdkAdapter):
     @abstractmethod
     def _encode_tool(self, tool: Tool) -> Json: ...
 
-    @property
+    @cached_property
     def endpoint(self) -> str:
         return str(self.client.base_url if self.client else os.environ.get("OPENAI_BASE_URL", ""))
 
