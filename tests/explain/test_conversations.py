@@ -126,6 +126,16 @@ def test_a_sliding_window(judged, api):
 
 
 @each_api
+def test_a_window_of_the_task_and_one_step(judged, api):
+    prompts = chat(api, *(f"Text {n}." for n in range(11)))
+    fork = chat(api, "Text 0.", "Another answer.", "Another question.")[-1]
+    assert judged([*prompts[:3], fork, *prompts[3:]])["breaks"] == []
+    for prompt in prompts[3:]:
+        del prompt.messages[1:-2]
+    assert places(judged(prompts)) == [(n, "history_trimmed", "messages", prompts[1].index(1)) for n in (3, 4, 5)]
+
+
+@each_api
 def test_a_reminder_inside_the_last_message(judged, api):
     prompts = chat(api, *talk("Ann"))
     for prompt in prompts:
@@ -219,14 +229,14 @@ def test_what_is_forgotten_raises_no_alarm(judged, monkeypatch):
     assert [(found["cause"], found["was"]) for found in report["breaks"]] == [("system_changed", None)]
 
 
-def test_a_reminder_behind_an_explicit_breakpoint(tmp_path):
+@pytest.mark.parametrize("role", ["user", "developer"])
+def test_a_reminder_behind_openais_breakpoint(tmp_path, role):
     bodies = [prompt.body() for prompt in chat("openai", *talk("Ann"))]
     for body in bodies:
         last = body["input"][-1]
-        last["content"] = [
-            {"type": "input_text", "text": last["content"], "prompt_cache_breakpoint": {"mode": "explicit"}}
-        ]
-        body["input"].append({"role": "user", "content": "A reminder."})
+        marker = {"prompt_cache_breakpoint": {"mode": "explicit"}} if role == "user" else {}
+        last["content"] = [{"type": "input_text", "text": last["content"], **marker}]
+        body["input"].append({"role": role, "content": "A reminder."})
     assert verdicts(explain(write_lines(tmp_path / "log", bodies))) == ["cold"] + ["hit"] * 4
 
 

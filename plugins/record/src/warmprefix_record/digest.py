@@ -178,8 +178,15 @@ def _markers(
     marked = ((end, segment.marker) for end, segment in enumerate(segments, 1) if segment.marker)
     markers = {end: _LIFETIMES.get(marker.get("ttl"), lifetime) for end, marker in marked}
     if "mode" in own and options.get("mode") != "explicit":
-        markers.setdefault(len(segments), lifetime)  # OpenAI's automatic breakpoint.
-    return list(markers.items())
+        # OpenAI's automatic breakpoint ends the latest message of the user or a tool.
+        ends = (end for end in range(len(segments), 0, -1) if _is_input(segments[end - 1]))
+        markers.setdefault(next(ends, len(segments)), lifetime)
+    return sorted(markers.items())
+
+
+def _is_input(segment: Segment) -> bool:
+    told = segment.section == "messages" and segment.value.get("role") not in ("system", "developer")
+    return told and _label(segment) != "model"
 
 
 def _reported(response: Any) -> Json:

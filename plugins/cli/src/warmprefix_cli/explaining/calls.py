@@ -53,8 +53,9 @@ def findings_for(entry: Entry, seen: Seen, link: Link) -> tuple[Finding, Finding
     finding = trial.finding(link.previous, link.intact)
     otherwise = trial.finding(None, link.intact) if link.guessed else None
     trial.leave_traces(finding.tokens, link.previous or link.intact)
-    if link.previous and finding.previous is not None:
-        link.previous.followed |= seen.pieces != link.previous.pieces and bool(seen.turns or seen.call.continues)
+    previous = link.previous
+    if previous and finding.previous is not None and (seen.turns or seen.call.continues):
+        previous.successor = seen if seen.pieces != previous.pieces else previous.successor
     return finding, otherwise
 
 

@@ -133,8 +133,15 @@ def _add_break(finding: Finding, chat: _Conversation, request: ModelRequest | No
 def _layer_blocks(pieces: list[Piece], request: ModelRequest | None) -> list[Block]:
     """The map, with the first system block drawn as the stable layers that it is made of."""
     layers = [
-        Block(f"layer {layer.id}", layer.size)
+        layer
         for layer in (request.layers if request else ())
         if layer.role == "system" and layer.priority <= _LAST_STABLE_PRIORITY
     ]
-    return [part for block in blocks_of(pieces) for part in ((block.name == "system[0]" and layers) or [block])]
+    blocks = blocks_of(pieces)
+    for position, (name, size) in enumerate(blocks):
+        if name == "system[0]" and layers:
+            parts = [Block(f"layer {layer.id}", layer.size) for layer in layers]
+            framing = size - sum(part.size for part in parts)
+            parts[-1] = parts[-1]._replace(size=max(parts[-1].size + framing, 0))
+            return [*blocks[:position], *parts, *blocks[position + 1 :]]
+    return blocks

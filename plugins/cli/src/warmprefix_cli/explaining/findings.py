@@ -72,12 +72,10 @@ class Break:
     def place(self) -> str:
         if self.section == "settings":
             return f"settings: {self.setting or self.index}"
-        details = [
-            self.layer and f"layer {self.layer}",
-            self.field,
-            self.offset is not None and f"offset {self.offset}",
-        ]
-        return ", ".join([f"{self.section}[{self.index}]", *filter(None, details)])  # type: ignore[list-item]
+        field = None if self.field in ("text", "content") else self.field
+        offset = None if self.offset is None else f"offset {self.offset}"
+        layer = self.layer and f"layer {self.layer}"
+        return ", ".join(filter(None, [f"{self.section}[{self.index}]", layer, field, offset]))
 
 
 class Pause(NamedTuple):

@@ -35,7 +35,10 @@ class Seen:
     """The tokens that it left in the cache."""
     entries: dict[int, int] = field(default_factory=dict)
     """The entries within it: a count of pieces, and a lifetime."""
-    followed: bool = False
+    successor: "Seen | None" = None
+    twins: int = 0
+    """How many equal requests came just before it. Each may be another conversation's, and go on."""
+    cut_back: bool = False
     extended: bool = False
     keys: list[Hashable] = field(default_factory=list)
     doubts: list[int] = field(default_factory=list)
@@ -43,6 +46,10 @@ class Seen:
     doubts_on_preamble: list[int] = field(default_factory=list)
     """Those that took its tools and system text for one-off ones."""
     taken_for_one_shot: bool = False
+
+    @property
+    def followed(self) -> bool:
+        return self.successor is not None
 
     @property
     def pieces(self) -> list[Piece]:
@@ -96,7 +103,13 @@ class Linker:
         extended = self._found(reversed(keys.whole))
         intact = extended[0] if extended else alike
         if previous := _directly_before(seen, extended):
+            if previous.successor and previous.successor.number in previous.doubts:
+                previous.successor = None
+            if latest := _cut_back_from(seen, previous):
+                seen.cut_back = True
+                return self._guess(seen, latest, previous)
             previous.extended = len(previous.pieces) < len(seen.pieces)
+            seen.twins = 0 if previous.extended or previous.followed else previous.twins + 1
             self._withdraw(previous.doubts)
             return Link(previous, None)
         if seen.turns:
@@ -198,6 +211,19 @@ def _directly_before(seen: Seen, earlier: list[Seen]) -> Seen | None:
     """Of requests whose messages this one extends, longest first, one that lacks at most the last model turn."""
     near = [other for other in earlier if seen.turns - other.turns <= 1]
     return next((other for other in near if not other.followed), near[0] if near else None)
+
+
+def _cut_back_from(seen: Seen, start: Seen) -> Seen | None:
+    """One step on from a request long past: a fork, or else all but the newest step was cut from the history."""
+    if not start.followed or seen.turns == start.turns:
+        return None
+    if start.twins:
+        start.twins -= 1
+        return None
+    latest = start
+    while latest.successor:
+        latest = latest.successor
+    return latest if latest.cut_back or latest.turns > seen.turns else None
 
 
 def _section(seen: Seen, section: str) -> list[Piece]:

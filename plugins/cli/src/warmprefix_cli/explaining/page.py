@@ -59,7 +59,10 @@ def _section(name: str, report: Report) -> Iterator[str]:
     yield f"<h3>{'Where the prompt broke' if broken else 'The last prompt'}</h3>"
     for finding in broken:
         yield from _break(finding)
-    if not broken:
+    if broken:
+        yield '<p class="legend"><span><i class="intact"></i>unchanged</span>'
+        yield '<span><i class="lost"></i>after the break</span></p>'
+    else:
         yield from _map(report.blocks, None)
     lines = ([] if cost["paid"] is not None else [money(totals)]) + remarks(report)
     yield from (f'<p class="muted">{_text(line)}</p>' for line in lines)

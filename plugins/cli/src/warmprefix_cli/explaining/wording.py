@@ -1,5 +1,7 @@
 """The sentences that the terminal and the page share."""
 
+from typing import Any
+
 from ..terminal import dollars
 from .findings import Finding
 from .report import Report, Totals
@@ -42,18 +44,18 @@ def money(totals: Totals) -> str:
     )
 
 
-def remarks(report: Report) -> list[str]:
-    totals, lines = report.totals, []
-    for advice in report.lifetimes.advice():
-        costs = ", ".join(
-            f"{option['lifetime']} costs {dollars(option['cost'])} "
-            f"({count(option['pauses_too_long'], 'pause')} too long)"
-            for option in advice["options"]
-        )
+def _lifetime(advice: dict[str, Any]) -> str:
+    (short, long), start = advice["options"], f"Lifetime on {advice['model']}:"
+    if advice["cheapest"] != advice["used"]:
         outcome = f"{advice['cheapest']} would have saved {dollars(advice['saving'])}"
-        outcome = f"{advice['used']} was the cheapest" if advice["cheapest"] == advice["used"] else outcome
-        longest = duration(advice["longest_pause_seconds"])
-        lines.append(f"Lifetime on {advice['model']}: {outcome}. With pauses of up to {longest}, {costs}.")
+    else:
+        outcome = f"{advice['used']} was the cheapest, by {dollars(abs(short['cost'] - long['cost']))}"
+    pauses = f"{count(short['pauses_too_long'], 'pause')} outlasted {short['lifetime']}"
+    return f"{start} {outcome}. {pauses}; the longest was {duration(advice['longest_pause_seconds'])}."
+
+
+def remarks(report: Report) -> list[str]:
+    totals, lines = report.totals, [_lifetime(advice) for advice in report.lifetimes.advice()]
     if totals.estimated:
         lines.append(
             f"Estimated: the log has no usage for {count(totals.estimated, 'request')}. "
