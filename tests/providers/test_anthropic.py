@@ -217,3 +217,14 @@ def test_inner_calls_are_summed():
     client, _ = canned(ANTHROPIC, {"content": [], "usage": calls[1] | {"iterations": calls}})
     usage = Conversation(ANTHROPIC, client=client).send("hi").usage
     assert (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens) == (220, 200, 4)
+
+
+def test_middleware_that_edits_a_request_leaves_the_history_alone(emulator):
+    def shout(request, call_next):
+        request.json["messages"][0]["content"][0]["text"] += "!"
+        return call_next(request)
+
+    chat = start(emulator, ANTHROPIC, client=emulator.client(ANTHROPIC, middleware=[shout]))
+    for _ in range(4):
+        chat.send("hi")
+    assert {exchange.body["messages"][0]["content"][0]["text"] for exchange in emulator.exchanges} == {"hi!"}

@@ -32,8 +32,11 @@ _REFUSALS = {
 }
 
 
-class _Items(RootModel[list[Any]]):
-    pass
+class _PlainJson(RootModel[list[Any]]):
+    """The SDK copies a list item by item in Python, but takes a model's dump as it is."""
+
+    def model_dump(self, **_: Any) -> Any:
+        return self.root
 
 
 class AnthropicAdapter(SdkAdapter):
@@ -120,8 +123,8 @@ class AnthropicAdapter(SdkAdapter):
             arguments["extra_headers"] = headers | {"anthropic-beta": ",".join(filter(None, [given, *betas]))}
         typed = {key: body[key] for key in ("model", "max_tokens", "messages")}
         extra = {key: value for key, value in body.items() if key not in typed}
-        # The SDK copies a plain list item by item in Python, and a model in one native call.
-        extra |= {key: _Items.model_construct(body[key]) for key in ("tools", "messages") if key in body}
+        if getattr(client, "middleware", None) == ():  # Middleware may edit what it is given, so it needs the copy.
+            extra |= {key: _PlainJson.model_construct(body[key]) for key in ("tools", "messages") if key in body}
         return client.messages.create(**typed, **arguments, **({"stream": True} if stream else {}), extra_body=extra)
 
     def collector(self) -> Collector:
