@@ -1,16 +1,16 @@
 """CPU a call beside the bare SDKs, growth of memory and journal, and import time.
 
-uv run python tests/benchmarks/client_cost.py
+uv run python tests/benchmarks/client_cost.py [growth] [calls] [imports]
 """
 
 import gc
 import json
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from pathlib import Path
 
 import httpx2
@@ -82,7 +82,7 @@ def sample(saved, client, model):
 
 
 def calls():
-    print("| API | Messages | Bare SDK, ms | `send`, ms | Ratio | `loads` + `send`, ms | Ratio |")
+    print("\n| API | Messages | Bare SDK, ms | `send`, ms | Ratio | `loads` + `send`, ms | Ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for model in MODELS:
         client = instant_client(model)
@@ -96,23 +96,25 @@ def calls():
             print(f"| `{model.partition(':')[0]}` | {size:,} | {cells} |", flush=True)
 
 
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def growth():
-    print("\n| Steps | Memory, MB | KB a step | Journal, MB | KB a step |\n|--:|--:|--:|--:|--:|")
-    model = MODELS[1]
+    print("| Steps | Added peak memory, MB | KB a step | Journal, MB | KB a step |\n|--:|--:|--:|--:|--:|")
+    model = MODELS[0]
     client = instant_client(model)
     with tempfile.TemporaryDirectory() as folder:
         journal = Path(folder, "journal.jsonl")
         step(Conversation(model, client=client))
-        tracemalloc.start()
+        before = peak_bytes()
         with Conversation(model, client=client, layers=layers(), tools=TOOLS, journal=journal) as chat:
             for steps in range(1, 5001):
                 step(chat)
                 if steps in (500, 1000, 2500, 5000):
-                    gc.collect()
-                    sizes = tracemalloc.get_traced_memory()[0], journal.stat().st_size
+                    sizes = peak_bytes() - before, journal.stat().st_size
                     cells = " | ".join(f"{size / 1e6:.1f} | {size / steps / 1e3:.1f}" for size in sizes)
                     print(f"| {steps:,} | {cells} |", flush=True)
-        tracemalloc.stop()
 
 
 def imports():
@@ -126,6 +128,6 @@ def imports():
 
 
 if __name__ == "__main__":
-    for part in (calls, growth, imports):
+    for part in (growth, calls, imports):  # Growth first, while the peak is its own.
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
