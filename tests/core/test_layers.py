@@ -246,5 +246,5 @@ def test_an_edit_to_long_rules_costs_its_lines_only_even_after_compaction(emulat
     assert emulator.exchanges[-1].written_tokens < 60
     chat.compact(keep=0)
     chat.send("three")
-    assert sent(emulator).count("Now: A new rule.") == 1
+    assert sent(emulator).count("Added: A new rule.") == 1
     assert breaks(chat) == [("compact", "messages")]

@@ -1,13 +1,13 @@
 """Notes: how a change reaches the model without touching what was sent before."""
 
-import difflib
 from collections.abc import Container, Iterable, Iterator, Mapping
 
 from fnv_hash_fast import fnv1a_32
 
 from .layers import FIRST_LIVE_PRIORITY, RenderedLayer
 from .messages import Message, NoteReason, Part, Text, ToolResult
-from .text import NOTE_TAG, QUOTE_TAG, wrap
+from .patches import patch
+from .text import NOTE_TAG, wrap
 
 # Part of every new prefix. A saved conversation keeps the sentence that it began with.
 EXPLANATION = f"Text in <{NOTE_TAG}> tags is an update from the application, and the latest one holds."
@@ -15,7 +15,6 @@ EXPLANATION = f"Text in <{NOTE_TAG}> tags is an update from the application, and
 _EMPTY = "This layer is now empty. Its earlier text no longer applies."
 _NOTHING = fnv1a_32(b"")
 _ANCHOR = 60
-_PATCHABLE_LENGTH = range(400, 200_000)
 _MOST_PATCHES = 10  # In a row: the model should never have to look far back for the whole text.
 
 
@@ -47,30 +46,11 @@ def layer_notes(
         if layer.print.hash == seen:
             continue
         base = next((old.text for old in (last.get(id), original) if old and old.print.hash == seen), "")
-        patch = patches < _MOST_PATCHES and id not in always_whole and _patch(base, layer.text)
-        text = wrap(NOTE_TAG, patch or _whole(layer.text or _EMPTY, original), layer=id)
-        revision = (layer.print.hash, patches + 1 if patch else 0)
+        lines = patches < _MOST_PATCHES and id not in always_whole and patch(base, layer.text)
+        text = wrap(NOTE_TAG, lines or _whole(layer.text or _EMPTY, original), layer=id)
+        revision = (layer.print.hash, patches + 1 if lines else 0)
         notes.append(Text(text=text, note=_reason(layer), layer=id, revision=revision))
     return notes
-
-
-def _patch(old: str, new: str) -> str | None:
-    """The changed lines, where they are under half of a long text."""
-    # Lines taken out of a quote would no longer be marked as data.
-    if any(len(text) not in _PATCHABLE_LENGTH or QUOTE_TAG in text for text in (old, new)):
-        return None
-    before, after = old.split("\n"), new.split("\n")
-    lines = ["Only these lines changed."]
-    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        if kind == "insert":
-            lines += (f"After: {line}" for line in before[start - 1 : start])
-        if kind != "equal":
-            lines += [
-                *(f"Was: {line}" for line in before[start:end]),
-                *(f"Now: {line}" for line in after[new_start:new_end]),
-            ]
-    patch = "\n".join(lines)
-    return patch if len(patch) < len(new) / 2 else None
 
 
 def _whole(text: str, in_prefix: RenderedLayer | None) -> str:

@@ -74,8 +74,8 @@ def goals(grid: dict[str, dict[str, Cell]]) -> str:
     def row(label: str, measure: Any) -> list[str]:
         return [label, *(measure(cells) for cells in grid.values())]
 
-    def against(other: Any) -> Any:
-        return lambda cells: f"{cells['all'].ours / other(cells['all']) - 1:+.1%}"
+    def against(other: Any, **ours: bool) -> Any:
+        return lambda cells: f"{cells['all'].cost('warmprefix', **ours) / other(cells['all']) - 1:+.1%}"
 
     def within(cells: dict[str, Cell]) -> str:
         return f"{sum(cell.excess <= MARGIN for cell in cells.values())} of {len(cells)}"
@@ -85,7 +85,9 @@ def goals(grid: dict[str, dict[str, Cell]]) -> str:
         row("The worst of them", lambda cells: f"{max(cell.excess for cell in cells.values()):+.1%}"),
         row("All together, against the best tuned peer (goal: -25%)", against(Cell.best_peer)),
         row("The same, if the peers have no hand-written warm-ups", against(lambda c: c.best_peer(warm=False))),
+        row("The same, if nobody warms up", against(lambda c: c.best_peer(warm=False), warm=False)),
         row("All together, against the cheapest default (goal: -50%)", against(lambda c: c.best_peer(tuned=False))),
+        row("The same, without `prewarm()`", against(lambda c: c.best_peer(tuned=False), warm=False)),
         row("All together, against the floor", against(lambda c: c.least("floor"))),
     ]
     return table(["warmprefix's bill", *(MODELS[provider] for provider in grid)], rows)
