@@ -94,7 +94,7 @@ class Peer:
         requests = [(n, message) for n, message in enumerate(history[:-1]) if isinstance(message, ModelRequest)]
         at, last = max((n, k) for n, m in requests for k, part in enumerate(m.parts) if isinstance(part, kinds))
         parts = list(history[at].parts)
-        parts.insert(last + 1, UserPromptPart([CachePoint("1h" if self.hour else "5m")]))
+        parts.insert(last + 1, UserPromptPart([CachePoint(ttl="1h" if self.hour else "5m")]))
         return [*history[:at], replace(history[at], parts=parts), *history[at + 1 :]]
 
     def results(self, texts):
