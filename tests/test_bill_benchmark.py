@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.bill import pricing, report, scenario
 from benchmarks.bill.contestants import PEERS, compete
+from benchmarks.bill.ours import Warmprefix
 from benchmarks.bill.stage import Setup, UnfairRun, play, setups
 from warmprefix_cli.traces import SAMPLE, read_trace
 from warmprefix_testing.emulator import Emulator, Exchange, GeminiCache
@@ -99,6 +100,17 @@ def test_a_contestant_that_withholds_the_status_is_not_billed():
 
     with pytest.raises(UnfairRun, match="does not tell the model"):
         play(player, emulator, TRACE, Setup("anthropic", "status"))
+
+
+def test_a_contestant_that_writes_for_another_lifetime_is_not_billed():
+    emulator = Emulator()
+    ours = Warmprefix(emulator)
+
+    def player(action, **arguments):
+        ours(action, **arguments | ({"hour": True} if action == "start" else {}))
+
+    with pytest.raises(UnfairRun, match="seconds, not 300"):
+        play(player, emulator, TRACE, Setup("anthropic", "tidy"))
 
 
 def test_a_cell_takes_the_one_configuration_that_is_cheapest_over_all_traces():

@@ -37,8 +37,12 @@ class Setup:
         return self.scenario == "all-1h"
 
     @property
+    def lifetime(self) -> int:
+        return 3600 if self.hour else 1800 if self.provider == "openai" else 300
+
+    @property
     def outlasts_pause(self) -> bool:
-        return self.hour or self.provider == "openai"  # Whose shortest lifetime is 30 minutes.
+        return self.lifetime > scenario.PAUSE_SECONDS
 
 
 def setups(contestant: str, provider: str, name: str) -> Iterator[Setup]:
@@ -71,6 +75,8 @@ def play(player: Player, emulator: Emulator, trace: Trace, setup: Setup) -> dict
             raise UnfairRun(f"{where} made {len(sent)} model calls.")
         if missing := [text for text in must_see if text.encode() not in sent[0].content]:
             raise UnfairRun(f"{where} does not tell the model {missing}.")
+        if others := {ttl for e in sent for ttl, tokens in e.written_by_ttl.items() if tokens} - {setup.lifetime}:
+            raise UnfairRun(f"{where} writes entries for {others} seconds, not {setup.lifetime}.")
         requests.extend((action, exchange) for exchange in sent)
 
     events = list(scenario.events(trace, setup.scenario))
