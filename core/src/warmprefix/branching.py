@@ -4,7 +4,7 @@ import uuid
 
 from .contracts import Reply
 from .errors import ConversationError
-from .intake import count_turns
+from .intake import count_turns, last_request_end
 from .messages import Message, Text
 from .notes import without_layer_notes
 from .text import quote
@@ -26,8 +26,7 @@ def fork_record(state: State, at: int | None) -> Record:
     messages = state.messages[:at]
     sent = state.sent.model_copy(update={"shared": 0, "new": state.fingerprint})
     if len(messages) < state.sent.messages:
-        # Each user message once ended a request, so the last one that is kept has an entry.
-        sent = Sent(messages=max((n for n, m in enumerate(messages, 1) if m.role == "user"), default=0))
+        sent = Sent(messages=last_request_end(messages))  # That request left an entry.
     return Record(
         setup=state.setup.model_copy(update={"id": uuid.uuid4().hex}),
         tools=state.tools,

@@ -34,8 +34,7 @@ class Segment(NamedTuple):
     @classmethod
     def of(cls, section: Section, index: int, value: Any, marker: Any = None) -> "Segment":
         # Providers parse the outer keys, so only the order of nested ones reaches the prompt.
-        ordered = dict(sorted(value.items())) if isinstance(value, dict) else value
-        data = _to_json(ordered).encode(errors="surrogatepass")
+        data = _to_json(_sorted(value)).encode(errors="surrogatepass")
         return cls(section, index, fnv1a_32(data), len(data), value, marker)
 
     @classmethod

@@ -21,6 +21,11 @@ def count_turns(messages: Iterable[Message]) -> int:
     return sum(message.role == "user" and starts_turn(message.parts) for message in messages)
 
 
+def last_request_end(messages: Sequence[Message]) -> int:
+    """How many messages there are up to the last user message, each of which once ended a request."""
+    return max((n for n, message in enumerate(messages, 1) if message.role == "user"), default=0)
+
+
 def input_parts(given: Input) -> list[Text | File | ToolResult]:
     if given is None:
         return []

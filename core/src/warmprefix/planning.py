@@ -8,6 +8,7 @@ from .adapter import Adapter
 from .contracts import PromptCacheHint, Request
 from .events import BreakReason, PrefixBreak, RequestKind
 from .evidence import Location, Print, Segment, compare, fingerprint
+from .intake import last_request_end
 from .layers import FIRST_LIVE_PRIORITY, RenderedLayer, in_order, join
 from .messages import Message, Part, Text
 from .notes import EXPLANATION, carried_in_result, layer_notes, make_note
@@ -168,7 +169,7 @@ def _draft(before: State, adapter: Adapter, order: Order, reason: BreakReason | 
     assert prefix is not None
     masked = sorted({tool.name for tool in state.declared_tools}.difference(tool.name for tool in state.tools))
     if order.kind == "prewarm":
-        history = history[: max((n for n, m in enumerate(history, 1) if m.role == "user"), default=0)]
+        history = history[: last_request_end(history)]
         masked = sorted(state.masked_tools)
     elif (message := _user_message(state, prefix, adapter, order, masked)).parts:
         history += (message,)

@@ -11,11 +11,12 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel
 
 from warmprefix import Config, File, PromptCacheHint, Request, Tool, ToolCall, Usage
-from warmprefix.toolkit import CacheFallback, Memo, SdkAdapter
+from warmprefix.toolkit import CacheFallback, Memo, SdkAdapter, Segment
 
+from .cutting import Cutter
+from .cutting import Json as Json
 from .models import rules_for
 
-Json = dict[str, Any]
 TRANSPORT = ("extra_headers", "extra_query", "timeout")
 
 _MAX_KEY_LENGTH = 64
@@ -52,6 +53,7 @@ class OpenAIAdapter(SdkAdapter):
         self._rules = rules_for(model)
         self.min_cache_tokens = self._rules.minimum
         self._tools = Memo[Tool, Json](lambda _, tool: self._encode_tool(tool))
+        self._cut = Cutter()
         if self._settings.retention == "12h" and not self._rules.breakpoints:
             logger.warning("openai_retention '12h' is not sent: %s is not known to take it.", model)
 
@@ -75,6 +77,9 @@ class OpenAIAdapter(SdkAdapter):
         if self._rules.breakpoints:
             return 43200 if self._settings.retention == "12h" else self._rules.lifetime
         return 86400 if self._settings.retention == "24h" else self._rules.lifetime
+
+    def segments(self, body: Json) -> list[Segment]:
+        return self._cut(body)
 
     def recover(self, error: Exception) -> CacheFallback | None:
         return self.refusal(error, _REFUSALS)

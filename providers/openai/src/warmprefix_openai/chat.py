@@ -16,11 +16,10 @@ from warmprefix import (
     Tool,
     ToolCall,
 )
-from warmprefix.toolkit import Body, Memo, Segment
+from warmprefix.toolkit import Body, Memo
 
 from .base import TRANSPORT, Json, OpenAIAdapter, as_json, file_url, present, read_usage, replayed_arguments
 from .chat_stream import Collector
-from .cutting import Cutter
 
 _REASONING_FIELDS = (
     "reasoning_content",
@@ -41,7 +40,6 @@ class ChatCompletionsAdapter(OpenAIAdapter):
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
-        self._cut = Cutter()
         self._system = Memo[str, Json](lambda _, text: {"role": "system", "content": self._content([Text(text=text)])})
 
     @property
@@ -107,9 +105,6 @@ class ChatCompletionsAdapter(OpenAIAdapter):
             body["max_completion_tokens" if self._rules.first_party else "max_tokens"] = 16
         self._add_cache_fields(body, request)
         return body
-
-    def segments(self, body: Json) -> list[Segment]:
-        return self._cut(body)
 
     def post(self, client: Any, body: Json, stream: bool) -> Any:
         arguments = getattr(body, "transport", {})

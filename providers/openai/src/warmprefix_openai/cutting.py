@@ -5,7 +5,7 @@ from typing import Any
 
 from warmprefix.toolkit import Memo, Segment
 
-from .base import Json
+Json = dict[str, Any]
 
 _MARKERS = ("prompt_cache_breakpoint", "cache_control")
 _TEXT_TYPES = ("text", "input_text", "output_text")

@@ -15,10 +15,9 @@ from warmprefix import (
     ToolCall,
     ToolResult,
 )
-from warmprefix.toolkit import Body, Memo, Segment
+from warmprefix.toolkit import Body, Memo
 
 from .base import TRANSPORT, Json, OpenAIAdapter, as_json, file_url, present, read_usage, replayed_arguments
-from .cutting import Cutter
 
 _LEAST_OUTPUT_TOKENS = 16
 _RESERVED = ("model", "input", "instructions", "stream", "previous_response_id", "conversation")
@@ -31,7 +30,6 @@ class ResponsesAdapter(OpenAIAdapter):
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
-        self._cut = Cutter()
         # Not `instructions`: that takes no breakpoint, and some models put it after the input.
         self._system = Memo[str, Json](lambda _, text: _message("developer", [_content(Text(text=text))]))
 
@@ -91,9 +89,6 @@ class ResponsesAdapter(OpenAIAdapter):
             cache_options["comparison_response_id"] = request.previous_reply_id
         self._add_cache_fields(body, request, **cache_options)
         return body
-
-    def segments(self, body: Json) -> list[Segment]:
-        return self._cut(body)
 
     def post(self, client: Any, body: Json, stream: bool) -> Any:
         # As extra_body the history skips the SDK's typed walk, which costs ten times the rest of the call.

@@ -55,9 +55,12 @@ class Totals:
     paid: float = 0.0
     without_caching: float = 0.0
     storage: float | None = 0.0
-    priced: int = 0
     unpriced: int = 0
     unknown_models: set[str] = field(default_factory=set)
+
+    @property
+    def priced(self) -> int:
+        return self.requests - self.unpriced
 
     @property
     def hit_ratio(self) -> float | None:
@@ -173,7 +176,6 @@ class Report:
                 totals.unpriced += 1
                 totals.unknown_models.update([finding.model] if cost.without_caching is None else ())
             else:
-                totals.priced += 1
                 totals.paid += cost.paid
                 totals.without_caching += cost.without_caching
                 self.lifetimes.add(finding, self._prices.rates(finding.model, finding.time, tokens.input))
