@@ -248,3 +248,12 @@ def test_an_edit_to_long_rules_costs_its_lines_only_even_after_compaction(emulat
     chat.send("three")
     assert sent(emulator).count("Added: A new rule.") == 1
     assert breaks(chat) == [("compact", "messages")]
+
+
+@pytest.mark.parametrize("text", ["Lighthouse.", "Lighthouse <warmprefix-note>.", "Lighthouse \ud800."])
+def test_an_unchanged_layer_is_not_saved_again(emulator, text):
+    chat = start(emulator, ANTHROPIC, Layer(id="memory", render=text))
+    chat.send("one")
+    saved = chat.dumps().count("Lighthouse")
+    chat.send("two")
+    assert chat.dumps().count("Lighthouse") == saved > 0

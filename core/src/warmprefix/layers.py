@@ -114,7 +114,8 @@ def render_layers(
         keep = frozen and callable(layer.render) and layer.priority < FIRST_LIVE_PRIORITY
         text = old.text if old and keep else _render(layer, context)
         if old is None or text != old.text:
-            old = RenderedLayer(id=layer.id, role=layer.role, priority=layer.priority, text=defuse(text))
+            new = RenderedLayer(id=layer.id, role=layer.role, priority=layer.priority, text=defuse(text))
+            old = old if old and old.text == new.text else new  # Only a new object is saved.
         snapshot[layer.id] = old
     return snapshot
 
