@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,21 @@ from warmprefix import Event, hookimpl
 VERSION_KEY, VERSION = "warmprefix_log", 1
 logger = logging.getLogger("warmprefix")
 
+# Or a line that is being written would pass for a torn one. Reentrant, as a dropped stream is logged when collected.
+_appending = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _appending
+    _appending = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)  # A child must not inherit it held.
+
 
 class Log:
-    """The file is opened for each line, so threads, processes and log rotation need no care."""
+    """The file is opened for each line, so other processes and log rotation need no care."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
@@ -23,7 +36,7 @@ class Log:
         line = json.dumps({VERSION_KEY: VERSION, **fields}, separators=(",", ":")).encode() + b"\n"
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with open(self.path, "a+b", buffering=0, opener=_private) as file:
+            with _appending, open(self.path, "a+b", buffering=0, opener=_private) as file:
                 # A writer that was killed may have left half a line, which must not spoil this one.
                 if file.seekable() and file.tell():
                     file.seek(-1, os.SEEK_END)
