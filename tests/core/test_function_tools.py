@@ -1,6 +1,7 @@
 import asyncio
 import datetime
 import functools
+import threading
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -14,8 +15,10 @@ from warmprefix import (
     Conversation,
     ConversationError,
     File,
+    Layer,
     Tool,
     ToolCall,
+    ToolError,
     ToolResult,
     hookimpl,
 )
@@ -102,6 +105,46 @@ def test_the_models_mistakes_become_results(bad, told):
     for result in (chat.run_tool(bad), asyncio.run(chat.arun_tool(bad))):
         assert (result.error, result.call_id) == (True, "c1")
         assert told in result.text
+
+
+@pytest.mark.parametrize("run", [Conversation.run_tool, lambda chat, call: asyncio.run(chat.arun_tool(call))])
+def test_the_model_reads_only_a_tool_errors_text(run, caplog):
+    def look_up(order: int):
+        if order == 7:
+            raise ToolError("There is no order 7.")
+        raise ConnectionError("could not reach postgresql://shop:hunter2@db/orders")
+
+    chat = with_tools(look_up)
+    expected = run(chat, call("look_up", order=7))
+    assert (expected.text, expected.error, caplog.records) == ("There is no order 7.", True, [])
+
+    unexpected = run(chat, call("look_up", order=8))
+    assert (unexpected.text, unexpected.error) == ("The tool failed with ConnectionError.", True)
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+    assert "hunter2" in caplog.text
+
+
+@pytest.mark.parametrize("asynchronous", [True, False])
+def test_slow_tools_hold_up_no_other_users_layers_tools_or_requests(emulator, asynchronous):
+    finished = threading.Event()
+    busy = with_tools(Tool(name="wait", function=lambda: finished.wait(60)))
+    user = Layer(id="user", render=lambda _: "The user is new.")
+    other = start(emulator, ANTHROPIC, user, tools=[grep], asynchronous=asynchronous)
+
+    async def serve_other():
+        await other.asend("Hello")
+        return await other.arun_tool(call("grep", path="a"))
+
+    async def main():
+        slow = [asyncio.create_task(busy.arun_tool(call("wait"))) for _ in range(40)]
+        await asyncio.sleep(0)
+        try:
+            return await asyncio.wait_for(serve_other(), 30)
+        finally:
+            finished.set()
+            await asyncio.gather(*slow)
+
+    assert asyncio.run(main()).text == "10 lines of a"
 
 
 def test_a_tool_that_runs_off_an_iterator_gives_an_error_result():

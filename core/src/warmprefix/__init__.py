@@ -15,6 +15,7 @@ from .errors import (
     OutputError,
     ReplyError,
     StorageError,
+    ToolError,
     WarmprefixError,
 )
 from .events import Event
@@ -54,6 +55,7 @@ __all__ = [
     "Text",
     "Tool",
     "ToolCall",
+    "ToolError",
     "ToolResult",
     "Usage",
     "Verdict",

@@ -1,8 +1,8 @@
 """The base class of providers."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ._entry_points import defined_adapters
 from ._fingerprint import Segment
 from ._model import Frozen
+from ._threads import in_own_thread
 from .config import Config
 from .contracts import Overflow, PromptCacheHint, Reply, Request, StreamEvent, Verdict
 from .events import CacheFallback, CacheStorage
@@ -93,7 +94,7 @@ class Adapter(ABC):
 
     async def acall(self, body: dict[str, Any]) -> Any:
         """The async `call`. By default that runs in a thread."""
-        return await asyncio.to_thread(self.call, body)
+        return await in_own_thread(partial(self.call, body))
 
     def stream(self, body: dict[str, Any]) -> Generator[StreamItem, None, None]:
         """Yield pieces of text, and `StreamEvent`s if you have them, and then the decoded reply.
@@ -109,7 +110,7 @@ class Adapter(ABC):
         items = self.stream(body)
         try:
             while True:
-                item = await asyncio.to_thread(next, items, None)
+                item = await in_own_thread(partial(next, items, None))
                 if item is None:
                     return
                 yield item

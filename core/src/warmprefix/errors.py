@@ -41,6 +41,13 @@ class OutputError(WarmprefixError):
         """What the model wrote."""
 
 
+class ToolError(WarmprefixError):
+    """Raise it in a tool, and the model reads the message. Of any other exception it learns only the class."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
+
 class StorageError(WarmprefixError):
     """A saved conversation or journal cannot be read or written."""
 

@@ -1,10 +1,7 @@
 """How a flow asks for I/O. It yields an effect, and a driver sends it the result or throws it the error."""
 
-import asyncio
-import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -86,15 +83,6 @@ async def arun(flow: Flow[Result]) -> Result:
     with closing(Driver(flow)) as driver:
         await driver.anext_event()
     return driver.results[0]
-
-
-async def in_own_thread(function: Callable[[], Result]) -> Result:
-    """For what may block for long: on the loop's few shared threads it would stall unrelated calls."""
-    executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="warmprefix")
-    try:
-        return await asyncio.get_running_loop().run_in_executor(executor, contextvars.copy_context().run, function)
-    finally:
-        executor.shutdown(wait=False)
 
 
 def discard(awaitable: Awaitable[Any]) -> None:

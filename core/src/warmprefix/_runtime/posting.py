@@ -6,10 +6,11 @@ from typing import Any
 
 from .._attempt import Attempt
 from .._prompt.plan_input import PlanInput
+from .._threads import in_own_thread
 from ..adapter import Adapter, Report
 from ..contracts import Reply, Request
 from ..events import CacheFallback
-from .effects import Effect, Flow, in_own_thread
+from .effects import Effect, Flow
 
 
 def attach(

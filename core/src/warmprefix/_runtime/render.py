@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from .._text import defuse
+from .._threads import in_own_thread
 from ..errors import LayerError
 from ..layers import FIRST_LIVE_PRIORITY, Layer, Render, RenderContext, RenderedLayer
 from .effects import Effect, Flow, discard
@@ -59,7 +60,7 @@ async def _call_async(functions: Mapping[str, Render], context: RenderContext) -
     if all(map(inspect.iscoroutinefunction, functions.values())):
         results = _call(functions, context)
     else:
-        results = await asyncio.to_thread(_call, functions, context)  # A plain function may block.
+        results = await in_own_thread(partial(_call, functions, context))  # A plain function may block.
     waiting = {id: result for id, result in results.items() if inspect.isawaitable(result)}
     awaited = await asyncio.gather(*waiting.values(), return_exceptions=True)
     return results | dict(zip(waiting, awaited, strict=True))

@@ -1,6 +1,5 @@
 """Running the function of a tool call. The model's mistakes become results, and the programmer's raise."""
 
-import asyncio
 import copy
 import inspect
 import logging
@@ -9,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from .._functions import BadArgumentsError
-from ..errors import ConfigError, ConversationError
+from .._threads import in_own_thread
+from ..errors import ConfigError, ConversationError, ToolError
 from ..messages import ToolCall, ToolResult
 from ..tools import Tool, written_function
 from .effects import Effect, Flow, discard
@@ -40,9 +40,10 @@ def run_tool(tools: Mapping[str, Tool], call: ToolCall) -> Flow[ToolResult]:
         raise
     except BadArgumentsError as error:
         return call.result(f"The arguments do not fit the tool: {error}.", error=True)
+    except ToolError as error:
+        return call.result(str(error), error=True)
     except Exception as error:
-        logger.info("The tool %r failed", tool.name, exc_info=True)
-        return call.result(f"{type(error).__name__}: {error}", error=True)
+        return call.result(_report_failure(tool, error), error=True)
     if isinstance(value, ToolResult):
         return value.model_copy(update={"call_id": call.id, "alias": call.wire_id, "name": call.name})
     return call.result(value)
@@ -62,12 +63,18 @@ def _call(tool: Tool, function: Callable[[], Any]) -> Any:
 async def _acall(tool: Tool, function: Callable[[], Any]) -> Any:
     if inspect.iscoroutinefunction(written_function(tool)):
         return await function()
-    value = await asyncio.to_thread(_call_for_future, function)  # A plain function may block.
+    value = await in_own_thread(partial(_call_for_future, tool, function))  # A plain function may block.
     return await value if inspect.isawaitable(value) else value
 
 
-def _call_for_future(function: Callable[[], Any]) -> Any:
+def _call_for_future(tool: Tool, function: Callable[[], Any]) -> Any:
     try:
         return function()
     except StopIteration as error:  # A future cannot carry it, and would never end.
-        raise RuntimeError("the tool raised StopIteration") from error
+        raise ToolError(_report_failure(tool, error)) from error
+
+
+def _report_failure(tool: Tool, error: Exception) -> str:
+    """Log it, and give what the model may know. The error's text may hold a password or another user's data."""
+    logger.warning("The tool %r failed", tool.name, exc_info=error)
+    return f"The tool failed with {type(error).__name__}."
