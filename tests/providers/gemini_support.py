@@ -1,15 +1,17 @@
-"""Scripted Gemini servers behind the real SDK, and the four ways to send."""
+"""Scripted Gemini servers behind the real SDK, the four ways to send, and what the tests of managed caches share."""
 
 import asyncio
 import base64
 import json
+import threading
+from contextlib import contextmanager
 
 import httpx2
 import pytest
 from google import genai
 from google.oauth2.credentials import Credentials
 
-from support import GEMINI, event_stream
+from support import GEMINI, event_stream, requests, start
 from warmprefix import Config, Conversation
 
 PNG = base64.b64decode(
@@ -95,3 +97,38 @@ def send(chat, way, given):
 def shape(body):
     """Each turn as its role and the kinds of its parts."""
     return [(content["role"], *(next(iter(part)) for part in content["parts"])) for content in body["contents"]]
+
+
+def explicit(emulator, *layers, model=GEMINI, cache=None, **arguments):
+    return start(emulator, model, *layers, cache={"gemini_strategy": "explicit", **(cache or {})}, **arguments)
+
+
+def auto(emulator, **arguments):
+    return explicit(emulator, cache={"gemini_strategy": "auto"}, **arguments)
+
+
+def managing(emulator):
+    return [exchange.method for exchange in emulator.exchanges if exchange.api == "gemini.caches"]
+
+
+def cached(emulator):
+    return ["cachedContent" in exchange.body for exchange in requests(emulator)]
+
+
+@contextmanager
+def held(emulator, method):
+    """Holds the first cache call of that method. Gives the events of its arrival and of its release."""
+    arrived, released = threading.Event(), threading.Event()
+    inner = emulator.transport
+
+    def answer(request):
+        if "cachedContents" in request.url.path and request.method == method and not arrived.is_set():
+            arrived.set()
+            released.wait(60)
+        return inner.handle_request(request)
+
+    emulator.transport = httpx2.MockTransport(answer)
+    try:
+        yield arrived, released
+    finally:
+        released.set()

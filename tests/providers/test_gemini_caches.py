@@ -5,34 +5,17 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
 import pytest
 from google.genai import errors
 
-from providers.gemini_support import every_way, send
-from support import GEMINI, RULES, breaks, calling, events, requests, results, start
+from providers.gemini_support import auto, cached, every_way, explicit, held, managing, send
+from support import GEMINI, RULES, breaks, calling, events, requests, results
 from warmprefix import Layer, hookimpl
 from warmprefix.toolkit import Policy, reset_memory
-from warmprefix_gemini import close_caches, manager
-
-
-def explicit(emulator, *layers, model=GEMINI, cache=None, **arguments):
-    return start(emulator, model, *layers, cache={"gemini_strategy": "explicit", **(cache or {})}, **arguments)
-
-
-def auto(emulator, **arguments):
-    return explicit(emulator, cache={"gemini_strategy": "auto"}, **arguments)
-
-
-def managing(emulator):
-    return [exchange.method for exchange in emulator.exchanges if exchange.api == "gemini.caches"]
-
-
-def cached(emulator):
-    return ["cachedContent" in exchange.body for exchange in requests(emulator)]
+from warmprefix_gemini import close_caches
 
 
 def test_one_cache_holds_the_stable_part_for_every_conversation(emulator):
@@ -135,14 +118,6 @@ def test_a_failed_create_is_remembered_as_widely_as_it_holds(
     emulator.advance(60)
     chat.send("three")
     assert cached(emulator) == [False, False, other_prefix, other_model, True, later]
-
-
-def test_the_table_is_bounded_and_deletes_what_it_evicts(emulator, monkeypatch):
-    monkeypatch.setattr(manager, "MAX_CACHES", 2)
-    monkeypatch.setattr(manager.manager, "_entries", manager.Manager()._entries)
-    for scope in "abca":
-        explicit(emulator, cache={"scope": scope}).send("hi")
-    assert (len(emulator.gemini_caches), len(emulator.all_gemini_caches)) == (2, 4)
 
 
 @pytest.mark.parametrize("strategy", ["explicit", "auto"])
@@ -277,25 +252,6 @@ def test_overlapping_asks_evict_only_the_cache_that_is_gone(emulator):
     chat.ask("overlap")
     assert healthy
     assert names() == [None, healthy]
-
-
-@contextmanager
-def held(emulator, method):
-    """Holds the first cache call of that method. Gives the events of its arrival and of its release."""
-    arrived, released = threading.Event(), threading.Event()
-    inner = emulator.transport
-
-    def answer(request):
-        if "cachedContents" in request.url.path and request.method == method and not arrived.is_set():
-            arrived.set()
-            released.wait(60)
-        return inner.handle_request(request)
-
-    emulator.transport = httpx2.MockTransport(answer)
-    try:
-        yield arrived, released
-    finally:
-        released.set()
 
 
 def test_a_slow_creation_stalls_only_the_calls_that_need_it(emulator):

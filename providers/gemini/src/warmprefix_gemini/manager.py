@@ -3,32 +3,32 @@
 import atexit
 import logging
 import os
-import re
 import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
-
-from cachetools import LRUCache, TLRUCache
 
 from warmprefix.toolkit import CacheFallback, CacheStorage, Report, on_reset
 
-from .remote import RemoteCache
+from .failures import DAY, HOUR, describe, is_gone, is_timeout, is_unanswered, pause_after
+from .interrupts import uninterrupted
+from .recent import Recent
+from .remote import TIMEOUT_SECONDS, Created, RemoteCache
 
 MAX_CACHES = 128
 FEATURE = "cached_content"
 GONE = CacheFallback(feature=FEATURE, reason="the cache is gone")
 
-_MAX_REMEMBERED = 4096
-_OUTAGE_SECONDS = 30
+_FULL = CacheFallback(feature=FEATURE, reason="this process holds as many caches as it may")
 _FIRST_BACK_OFF_SECONDS = 300
-_HOUR = 3600
-_DAY = 24 * _HOUR
 
 logger = logging.getLogger("warmprefix")
+
+_Event = CacheStorage | CacheFallback
 
 
 class Key(NamedTuple):
@@ -37,6 +37,11 @@ class Key(NamedTuple):
     model: str
     content: str
     """A hash of the scope and of all that the cache holds."""
+
+    @property
+    def label(self) -> str:
+        """The cache's display name."""
+        return f"warmprefix-{self.content[:16]}"
 
 
 class Lease(NamedTuple):
@@ -55,76 +60,101 @@ class Outcomes(NamedTuple):
 
 @dataclass
 class _Entry:
+    key: Key
     name: str
     tokens: int
     expires: float
     remote: RemoteCache
+    lost: bool = False
+    """The server said that the cache is gone."""
+
+    @property
+    def is_live(self) -> bool:
+        return not self.lost and self.expires > time.time()
 
 
-def is_gone(error: Exception) -> bool:
-    """Whether an error on a call that named a cache says that there is no such cache."""
-    status = getattr(error, "code", None)
-    if status == 400:
-        return bool(re.search(r"cached?.?content.*(expired|not found|not exist)", str(error), re.I))
-    if status == 403:
-        return bool(re.search(r"cached?.?content", str(error), re.I))
-    return status == 404
+class _Order(NamedTuple):
+    """A cache that was asked for, with no answer so far."""
 
+    key: Key
+    asked: float
+    ttl: int
+    remote: RemoteCache
 
-def _expiring() -> "TLRUCache[Hashable, float]":
-    """A table in which each value is the number of seconds for which its key stays."""
-    return TLRUCache(_MAX_REMEMBERED, lambda _, seconds, now: now + seconds, lambda: time.time())
+    @property
+    def expires(self) -> float:
+        return self.asked + self.ttl
+
+    def look_up(self) -> Created | None:
+        return self.remote.look_up(self.key.label, since=self.asked)
 
 
 class Manager:
-    """Safe to share between threads. No network call is made under the lock of the tables."""
+    """Safe to share between threads. Locks are taken only within `uninterrupted`, so none is ever left held."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # For changes to the next four. No network call is made under it.
         self._key_locks: weakref.WeakValueDictionary[Key, threading.Lock] = weakref.WeakValueDictionary()
-        self._entries: LRUCache[Key, _Entry] = LRUCache(MAX_CACHES)
-        self._evicted: deque[_Entry] = deque(maxlen=MAX_CACHES)  # Any that is alive after all is deleted by close().
-        self._seen = _expiring()
-        self._outcomes: LRUCache[Key, Outcomes] = LRUCache(_MAX_REMEMBERED)
-        self._paused = _expiring()  # Keys, models and accounts for which nothing is created or renewed.
-        self._suspended = _expiring()  # Keys that go without a cache, even a live one.
-        self._next_back_off: TLRUCache[Key, float] = TLRUCache(
-            _MAX_REMEMBERED, lambda _, seconds, now: now + seconds + _HOUR, lambda: time.time()
-        )
+        self._entries: dict[Key, _Entry] = {}
+        self._orders: dict[Key, _Order] = {}
+        self._lost: deque[_Entry] = deque(maxlen=MAX_CACHES)  # Any that is alive after all is deleted by close().
+
+        self._seen = Recent[bool]()
+        self._outcomes = Recent[Outcomes]()
+        self._paused = Recent[bool]()  # Keys, models and accounts for which nothing is created or renewed.
+        self._suspended = Recent[bool]()  # Keys that go without a cache, even a live one.
+        self._next_back_off = Recent[int]()
 
     @property
     def in_use(self) -> bool:
         return bool(self._entries)
 
+    # What has been learnt of a prefix.
+
     def was_seen(self, key: Key) -> bool:
-        with self._lock:
-            return key in self._seen
+        return key in self._seen
 
     def see(self, key: Key, seconds: int) -> bool:
         """Remember a prefix for so long, and say whether it was known already."""
-        with self._lock:
-            known = key in self._seen
-            self._seen[key] = seconds
+        known = key in self._seen
+        self._seen.put(key, True, seconds)
         return known
 
     def implicit_outcomes(self, key: Key) -> Outcomes:
-        with self._lock:
-            return self._outcomes.get(key, Outcomes())
+        return self._outcomes.get(key) or Outcomes()
 
     def add_implicit_outcome(self, key: Key, *, hit: bool) -> None:
-        with self._lock:
-            before = self._outcomes.get(key, Outcomes())
-            self._outcomes[key] = Outcomes(before.hits + hit, before.tries + 1)
+        before = self.implicit_outcomes(key)
+        self._outcomes.put(key, Outcomes(before.hits + hit, before.tries + 1), DAY)
 
     def was_refused(self, key: Key) -> bool:
         """Whether the server would not store this very content, as when it is too small."""
-        with self._lock:
-            return key in self._paused
+        return key in self._paused
+
+    def evict(self, key: Key, name: str) -> None:
+        """Stop using a cache that is gone, unless another caller has already replaced it."""
+        entry = self._entries.get(key)
+        if entry and entry.name == name:
+            entry.lost = True
+
+    def back_off(self, key: Key, *, gone: bool) -> None:
+        """A request failed on its cache and worked without, so go without for a while: longer each time, to an hour.
+
+        A cache can be lost by chance, so the first one that is gone is replaced at once.
+        """
+        if key in self._suspended:
+            return  # Requests that were in flight together count once.
+        seconds = self._next_back_off.get(key) or (0 if gone else _FIRST_BACK_OFF_SECONDS)
+        if seconds:
+            self._suspended.put(key, True, seconds)
+        next_seconds = min(2 * seconds, HOUR) or _FIRST_BACK_OFF_SECONDS
+        self._next_back_off.put(key, next_seconds, next_seconds + HOUR)
+
+    # Getting a cache.
 
     def find(self, key: Key) -> Lease | None:
         """The cache that a request may use as things stand. This does no I/O."""
-        with self._lock:
-            entry = None if key in self._suspended else self._live_entry(key)
+        entry = None if key in self._suspended else self._live_entry(key)
         return Lease(entry.name, round(entry.expires - time.time())) if entry else None
 
     def acquire(self, key: Key, ttl: int, remote: RemoteCache, report: Report, *, renew: bool = False) -> Lease | None:
@@ -132,126 +162,125 @@ class Manager:
 
         A cache is renewed once it is past half its life, or else if `renew` is set. Nobody waits for another's renewal.
         """
-        with self._lock:
-            key_lock = self._key_locks.setdefault(key, threading.Lock())
-        lease = self.find(key)
-        if not key_lock.acquire(blocking=lease is None):
-            return lease
-        try:
-            events = [self._create_or_renew(key, ttl, remote, renew)]
-            if events == [GONE]:
-                events.append(self._create_or_renew(key, ttl, remote, renew))
-        finally:
-            key_lock.release()
-        for event in filter(None, events):
-            report(event)
+
+        def report_all(events: list[_Event]) -> None:
+            for event in events:
+                report(event)
+
+        entry = self._live_entry(key)
+        if entry:
+            entry.remote = remote  # The client that created it may have been closed since.
+        if self._is_due(key, ttl, renew):
+            # What the server stores is billed, so it must be entered and reported even if the caller has left.
+            uninterrupted(partial(self._provide, key, ttl, remote, renew), report_all)
         return self.find(key)
-
-    def evict(self, key: Key, name: str) -> None:
-        """Forget a cache that is gone, unless another caller has already replaced it."""
-        with self._lock:
-            entry = self._entries.get(key)
-            if entry and entry.name == name:
-                self._evicted.append(self._entries.pop(key))
-
-    def back_off(self, key: Key, *, gone: bool) -> None:
-        """A request failed on its cache and worked without, so go without for a while: longer each time, to an hour.
-
-        A cache can be lost by chance, so the first one that is gone is replaced at once.
-        """
-        with self._lock:
-            if key in self._suspended:
-                return  # Requests that were in flight together count once.
-            seconds = self._next_back_off.get(key, 0 if gone else _FIRST_BACK_OFF_SECONDS)
-            self._next_back_off[key] = min(2 * seconds, _HOUR) or _FIRST_BACK_OFF_SECONDS
-            if seconds:
-                self._suspended[key] = seconds
-
-    def close(self) -> None:
-        """Delete every cache, and forget all that was learnt."""
-        with self._lock:
-            key_locks = list(self._key_locks.values())
-        for key_lock in key_locks:
-            with key_lock:
-                pass  # A cache on its way must be in the table before the table is emptied.
-        with self._lock:
-            entries = [*self._entries.values(), *self._evicted]
-            self._entries.clear()
-            self._evicted.clear()
-            for table in (self._seen, self._outcomes, self._paused, self._suspended, self._next_back_off):
-                table.clear()
-        for entry in entries:
-            _delete(entry)
 
     def _live_entry(self, key: Key) -> _Entry | None:
         entry = self._entries.get(key)
-        return entry if entry and entry.expires > time.time() else None
+        return entry if entry and entry.is_live else None
 
-    def _create_or_renew(
-        self, key: Key, ttl: int, remote: RemoteCache, renew: bool
-    ) -> CacheStorage | CacheFallback | None:
+    def _is_due(self, key: Key, ttl: int, renew: bool) -> bool:
+        """Whether to create or renew the cache now."""
+        if key in self._suspended or any(extent in self._paused for extent in _extents(key).values()):
+            return False
+        entry = self._live_entry(key)
+        seconds_left = entry.expires - time.time() if entry else 0
+        # Another conversation may have asked for a longer life, which a renewal must not cut short.
+        return seconds_left <= ttl / 2 or (renew and seconds_left < ttl)
+
+    def _provide(self, key: Key, ttl: int, remote: RemoteCache, renew: bool) -> list[_Event]:
         with self._lock:
-            entry = self._live_entry(key)
-            scopes = (key, (key.account, key.model), key.account)
-            held_back = key in self._suspended or any(scope in self._paused for scope in scopes)
-        if entry:
-            entry.remote = remote  # The client that created it may have been closed since.
-        if held_back:
-            return None
+            key_lock = self._key_locks.setdefault(key, threading.Lock())
+        # The holder's own timeout may be far longer than this caller would wait.
+        if not key_lock.acquire(timeout=0 if self.find(key) else TIMEOUT_SECONDS):
+            return []
         try:
-            if entry is None:
-                return self._create(key, ttl, remote)
-            seconds_left = entry.expires - time.time()
-            # Another conversation may have asked for a longer life, which a renewal must not cut short.
-            if seconds_left <= ttl / 2 or (renew and seconds_left < ttl):
-                return _renew(entry, ttl)
+            if not self._is_due(key, ttl, renew):
+                return []
+            event = self._create_or_renew(key, ttl, remote)
+            return [GONE, self._create_or_renew(key, ttl, remote)] if event is GONE else [event]
+        finally:
+            key_lock.release()
+
+    def _create_or_renew(self, key: Key, ttl: int, remote: RemoteCache) -> _Event:
+        entry = self._live_entry(key)
+        try:
+            return _renew(entry, ttl) if entry else self._create(key, ttl, remote)
         except Exception as error:
             return self._failed(key, entry, error)
-        return None
 
-    def _create(self, key: Key, ttl: int, remote: RemoteCache) -> CacheStorage:
-        expires = time.time() + ttl
-        created = remote.create(ttl)
-        displaced = None
+    def _create(self, key: Key, ttl: int, remote: RemoteCache) -> _Event:
+        unanswered = self._orders.get(key)
+        if unanswered and unanswered.expires > time.time():
+            unanswered = unanswered._replace(remote=remote)
+            if found := unanswered.look_up():
+                return self._enter(unanswered, found)
+
+        order = _Order(key, time.time(), ttl, remote)
+        if not self._reserve(order):
+            return _FULL
+        try:
+            created = remote.create(key.label, ttl)
+        except Exception as error:
+            if not is_unanswered(error):
+                with self._lock:
+                    self._orders.pop(key, None)
+            raise
+        return self._enter(order, created)
+
+    def _reserve(self, order: _Order) -> bool:
+        """Take a place in the table, if there is one. A live cache never gives way: it would be paid for again."""
         with self._lock:
-            if key not in self._entries and len(self._entries) >= self._entries.maxsize:
-                _, displaced = self._entries.popitem()
-            self._entries[key] = _Entry(created.name, created.tokens, expires, remote)
-        if displaced:
-            _delete(displaced)
-        return CacheStorage(created_tokens=created.tokens, token_seconds=created.tokens * ttl)
+            self._lost.extend(entry for entry in self._entries.values() if entry.lost)
+            self._entries = {key: entry for key, entry in self._entries.items() if entry.is_live}
+            self._orders = {key: other for key, other in self._orders.items() if other.expires > time.time()}
+            if len({*self._entries, *self._orders, order.key}) > MAX_CACHES:
+                return False
+            self._orders[order.key] = order
+        return True
+
+    def _enter(self, order: _Order, created: Created) -> CacheStorage:
+        with self._lock:
+            self._entries[order.key] = _Entry(order.key, created.name, created.tokens, order.expires, order.remote)
+            self._orders.pop(order.key, None)
+        return CacheStorage(created_tokens=created.tokens, token_seconds=created.tokens * order.ttl)
 
     def _failed(self, key: Key, entry: _Entry | None, error: Exception) -> CacheFallback:
         if entry and is_gone(error):
-            self.evict(key, entry.name)
+            entry.lost = True
             return GONE
-        pause = _pause_after(key, error)
-        with self._lock:
-            self._paused[pause.scope] = pause.seconds
+        pause = pause_after(error)
+        self._paused.put(_extents(key)[pause.extent], True, pause.seconds)
         action = "renew" if entry else "create"
-        logger.warning("Could not %s a Gemini cache (%s); going on without: %s", action, pause.reason, error)
+        logger.warning("Could not %s a Gemini cache: %s (%s). Going on without.", action, pause.reason, describe(error))
         return CacheFallback(feature=FEATURE, reason=pause.reason)
 
+    # Letting go.
 
-class _Pause(NamedTuple):
-    reason: str
-    scope: Hashable
-    """A key, an account with a model, or an account."""
-    seconds: int
+    def close(self) -> None:
+        """Delete every cache, and forget all that was learnt."""
+        uninterrupted(self._close)
+
+    def _close(self) -> None:
+        with self._lock:
+            key_locks = list(self._key_locks.values())
+        for key_lock in key_locks:
+            # A cache on its way must be in the table before the table is emptied.
+            if key_lock.acquire(timeout=TIMEOUT_SECONDS):
+                key_lock.release()
+        with self._lock:
+            held: list[_Entry | _Order] = [*self._entries.values(), *self._lost, *self._orders.values()]
+            self._entries.clear()
+            self._lost.clear()
+            self._orders.clear()
+        for table in (self._seen, self._outcomes, self._paused, self._suspended, self._next_back_off):
+            table.clear()
+        _delete_all(held)
 
 
-def _pause_after(key: Key, error: Exception) -> _Pause:
-    """How widely and how long a failure to create or renew holds."""
-    status = getattr(error, "code", None)
-    if status == 429:
-        return _Pause("over the quota", key.account, _HOUR)
-    if status not in (400, 403, 404):
-        return _Pause("the service is unavailable", key.account, _OUTAGE_SECONDS)
-    if status == 400 and re.search(r"too small|minimum token count", str(error)):
-        return _Pause("the prefix is too small", key, _DAY)
-    if status == 400 and "not support" not in str(error):
-        return _Pause("refused with 400", key, _HOUR)
-    return _Pause(f"refused with {status}", (key.account, key.model), _HOUR)
+def _extents(key: Key) -> dict[str, Hashable]:
+    """What a pause of each extent is kept under."""
+    return {"prefix": key, "model": (key.account, key.model), "account": key.account}
 
 
 def _renew(entry: _Entry, ttl: int) -> CacheStorage:
@@ -262,14 +291,20 @@ def _renew(entry: _Entry, ttl: int) -> CacheStorage:
     return CacheStorage(created_tokens=0, token_seconds=entry.tokens * added_seconds)
 
 
-def _delete(entry: _Entry) -> None:
-    if entry.expires <= time.time():
-        return
-    try:
-        entry.remote.delete(entry.name)
-    except Exception as error:
-        if not is_gone(error):
-            logger.warning("Could not delete a Gemini cache, which will expire by itself: %s", error)
+def _delete_all(held: list[_Entry | _Order]) -> None:
+    silent_accounts = set()  # A timeout for each of their caches would hold up the exit for an hour.
+    for item in held:
+        if item.expires <= time.time() or item.key.account in silent_accounts:
+            continue
+        try:
+            cache = item.look_up() if isinstance(item, _Order) else item
+            if cache:
+                item.remote.delete(cache.name)
+        except Exception as error:
+            if not is_gone(error):
+                logger.warning("Could not delete a Gemini cache (%s). It will expire by itself.", describe(error))
+            if is_timeout(error):
+                silent_accounts.add(item.key.account)
 
 
 manager = Manager()

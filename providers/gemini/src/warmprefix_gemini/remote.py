@@ -7,7 +7,9 @@ from weakref import WeakKeyDictionary
 
 from .wire import Json
 
-_TIMEOUT_MS = 30_000
+TIMEOUT_SECONDS = 30
+
+_CLOCK_SKEW_SECONDS = 5
 _VERTEX_SWITCHES = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
 _CREDENTIAL_FIELDS = ("service_account_email", "refresh_token", "token")
 _accounts: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -62,16 +64,22 @@ class RemoteCache:
         self._model = model
         self._content = content
         # The client's own extra_body is meant for generateContent.
-        self._http_options = {"timeout": _TIMEOUT_MS, "extra_body": {}} | http_options | cache_api_version(client)
+        defaults = {"timeout": 1000 * TIMEOUT_SECONDS, "extra_body": {}}
+        self._http_options = defaults | http_options | cache_api_version(client)
 
-    def create(self, ttl: int) -> Created:
+    def create(self, label: str, ttl: int) -> Created:
         http_options = self._http_options | {"extra_body": self._content}
-        config: Any = {"ttl": f"{ttl}s", "display_name": "warmprefix", "http_options": http_options}
-        cache = self._caches.create(model=self._model, config=config)
-        if not cache.name:
-            raise ValueError("the reply names no cache")
-        tokens = cache.usage_metadata.total_token_count if cache.usage_metadata else None
-        return Created(cache.name, tokens or 0)
+        config: Any = {"ttl": f"{ttl}s", "display_name": label, "http_options": http_options}
+        return _created(self._caches.create(model=self._model, config=config))
+
+    def look_up(self, label: str, since: float) -> Created | None:
+        """The cache that a `create` made whose reply was lost. An older one of that label is another process's."""
+        config: Any = {"page_size": 1000, "http_options": self._http_options}
+        for cache in self._caches.list(config=config):
+            is_alike = cache.display_name == label and _model_id(cache.model or "") == _model_id(self._model)
+            if is_alike and cache.create_time and cache.create_time.timestamp() >= since - _CLOCK_SKEW_SECONDS:
+                return _created(cache)
+        return None
 
     def renew(self, name: str, ttl: int) -> None:
         config: Any = {"ttl": f"{ttl}s", "http_options": self._http_options}
@@ -80,3 +88,14 @@ class RemoteCache:
     def delete(self, name: str) -> None:
         config: Any = {"http_options": self._http_options}
         self._caches.delete(name=name, config=config)
+
+
+def _created(cache: Any) -> Created:
+    if not cache.name:
+        raise ValueError("the reply names no cache")
+    tokens = cache.usage_metadata.total_token_count if cache.usage_metadata else None
+    return Created(cache.name, tokens or 0)
+
+
+def _model_id(name: str) -> str:
+    return name.rpartition("/")[2]
