@@ -15,7 +15,8 @@ from warmprefix.toolkit import CacheFallback, Memo, Overflow, Report, SdkAdapter
 from .caching import Split, split_after_prefix, split_at_checkpoint
 from .decoding import decode, has_prompt_details
 from .encoding import NO_CONTENT, calling_config, encode_tool, encode_turn, with_reply_settings
-from .manager import FEATURE, GONE, Key, Lease, is_gone, manager
+from .failures import is_gone
+from .manager import FEATURE, GONE, Key, Lease, manager
 from .mending import Mender, calls_out_of_turn, mend_calling_config, mend_tool, wire_name
 from .models import rules_for, storage_price
 from .options import encode_options, with_extra_body
