@@ -127,6 +127,33 @@ def test_warm_different_and_short_prefixes_never_wait():
     asyncio.run(main())
 
 
+def test_requests_wait_only_within_their_scope():
+    async def main():
+        server = Server()
+        scopes = {"a": "acme", "b": "globex", "c": "", "d": "acme", "e": "globex"}
+        tasks = [await server.begin(text, scope=scope) for text, scope in scopes.items()]
+        assert server.arrived == ["a", "b", "c"]
+        server.gates["b"].set_result(None)
+        await tasks[1]
+        await settle()
+        assert server.arrived == ["a", "b", "c", "e"]
+
+    asyncio.run(main())
+
+
+def test_a_prefix_that_is_warm_in_one_scope_is_cold_in_another():
+    async def main():
+        server = Server()
+        first = await server.begin("a", scope="acme")
+        server.gates["a"].set_result(None)
+        await first
+        tasks = [await server.begin(text, scope="globex") for text in "bc"]
+        assert server.arrived == ["a", "b"]
+        assert not any(task.done() for task in tasks)
+
+    asyncio.run(main())
+
+
 def test_the_wait_is_no_setting_of_the_prefix(emulator):
     chat = start(emulator, ANTHROPIC)
     chat.send("one")

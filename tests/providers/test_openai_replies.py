@@ -201,6 +201,45 @@ def test_client_side_tools_are_calls_that_can_be_answered(item, name, arguments,
     assert sent == [item, {"type": f"{item['type']}_output", "call_id": "c", **answer}]
 
 
+def sent_before_and_after_a_fallback(model, calling, done):
+    """The bodies that answer a call, before and after a refusal strips the call of all that is the provider's own."""
+    refusal = httpx2.Response(400, json={"error": {"code": "invalid_encrypted_content"}})
+    answers = [httpx2.Response(200, json=calling), httpx2.Response(200, json=done), refusal]
+    bodies = []
+
+    def answer(request):
+        bodies.append(json.loads(request.content))
+        return answers.pop(0) if answers else httpx2.Response(200, json=done)
+
+    server = Emulator()
+    server.transport = httpx2.MockTransport(answer)
+    chat = Conversation(model, client=server.client(model))
+    (call,) = chat.send("go").tool_calls
+    chat.send([call.result("Done.")])
+    chat.send("And now?")
+    return bodies[1], bodies[3]
+
+
+@pytest.mark.parametrize("item", [CUSTOM, PATCH, SHELL])
+def test_a_result_changes_its_item_when_its_call_does(item):
+    bodies = sent_before_and_after_a_fallback(RESPONSES, response(item), response())
+    before, after = ([each["type"] for each in body["input"] if "call_id" in each] for body in bodies)
+    assert before == [item["type"], f"{item['type']}_output"]
+    assert after == ["function_call", "function_call_output"]
+
+
+def test_on_chat_a_changed_call_keeps_its_result():
+    def completed(**message):
+        return {"choices": [{"finish_reason": "stop", "message": {"role": "assistant", **message}}]}
+
+    custom = {"id": "c", "type": "custom", "custom": {"name": "sql", "input": "select 1"}}
+    bodies = sent_before_and_after_a_fallback(CHAT, completed(tool_calls=[custom]), completed(content="OK."))
+    for body, call_type in zip(bodies, ["custom", "function"], strict=True):
+        calling, result = body["messages"][2:4]
+        assert [(call["id"], call["type"]) for call in calling["tool_calls"]] == [("c", call_type)]
+        assert result == {"role": "tool", "tool_call_id": "c", "content": "Done."}
+
+
 def test_a_file_in_a_shells_result_follows_it():
     chat = Conversation(RESPONSES, client=canned(RESPONSES, response(SHELL))[0])
     (call,) = chat.send("go").tool_calls
