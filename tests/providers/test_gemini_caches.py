@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from google import genai
 from google.genai import errors
 
 from providers.gemini_support import auto, cached, every_way, explicit, held, managing, send
@@ -197,6 +198,27 @@ def test_the_async_side_of_a_client_alone(emulator):
     client = emulator.client(GEMINI)
     asyncio.run(explicit(emulator, client=client.aio).asend("hi"))
     assert cached(emulator) == [True]
+
+
+@pytest.mark.parametrize("way", ["asend", "astream"])
+@pytest.mark.parametrize(
+    ("async_side", "sync_side", "stores"),
+    [("client", None, False), ("arguments", None, False), ("client", "arguments", True), (None, None, True)],
+)
+def test_no_cache_call_goes_round_a_custom_async_transport(emulator, way, async_side, sync_side, stores):
+    sides = {
+        "client": {"httpx_async_client": httpx2.AsyncClient(transport=emulator.transport)},
+        "arguments": {"async_client_args": {"transport": emulator.transport}},
+        None: {},
+    }
+    options = sides[async_side] | ({"client_args": {"transport": emulator.transport}} if sync_side else {})
+    with emulator.serve() as url:
+        client = genai.Client(vertexai=False, api_key="dummy", http_options={"base_url": url, **options})
+        chat = explicit(emulator, client=client)
+        send(chat, way, "hi")
+        close_caches()
+    assert (bool(managing(emulator)), cached(emulator)) == (stores, [stores])
+    assert len(events(chat, "cache.fallback")) == (not stores)
 
 
 def test_a_cache_that_the_server_lost_is_never_named_again(emulator):

@@ -24,6 +24,7 @@ FEATURE = "cached_content"
 GONE = CacheFallback(feature=FEATURE, reason="the cache is gone")
 
 _FULL = CacheFallback(feature=FEATURE, reason="this process holds as many caches as it may")
+_ONLY_ASYNC = CacheFallback(feature=FEATURE, reason="the client has a custom async transport, and no sync one")
 _FIRST_BACK_OFF_SECONDS = 300
 
 logger = logging.getLogger("warmprefix")
@@ -167,6 +168,9 @@ class Manager:
             for event in events:
                 report(event)
 
+        if remote.bypasses_transport:
+            report(_ONLY_ASYNC)
+            return None
         entry = self._live_entry(key)
         if entry:
             entry.remote = remote  # The client that created it may have been closed since.

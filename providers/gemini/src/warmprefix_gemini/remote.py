@@ -48,6 +48,17 @@ def cache_api_version(client: Any) -> Json:
     return {}
 
 
+def _customises_only_async(client: Any) -> bool:
+    """Whether the client's async side has a transport, proxy or the like that its sync side lacks."""
+    options = client_options(client)
+    if options.httpx_client:
+        return False
+    sync_arguments = options.client_args or {}
+    if options.httpx_async_client or options.aiohttp_client:
+        return not sync_arguments
+    return any(name not in sync_arguments for name in options.async_client_args or ())
+
+
 class Created(NamedTuple):
     name: str
     tokens: int
@@ -61,6 +72,8 @@ class RemoteCache:
 
         self._client = client  # Collecting a client closes it, and we need it until the cache is deleted.
         self._caches = Caches(client._api_client)
+        self.bypasses_transport = _customises_only_async(client)
+        """Its calls would carry the prompt past the route that the user chose."""
         self._model = model
         self._content = content
         # The client's own extra_body is meant for generateContent.
