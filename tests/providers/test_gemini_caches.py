@@ -434,3 +434,19 @@ def test_a_shared_part_that_the_server_finds_too_small_does_too(emulator):
         tenant(emulator, name, "system").send("hi")
     assert cached(emulator) == [False, True]
     assert "Globex" not in str(requests(emulator)[-1].body)
+
+
+@pytest.mark.parametrize(
+    ("other", "dynamic", "uses_cache"),
+    [
+        (Layer(id="shared", priority=10, render="Be brief.", checkpoint=True), "notes", False),
+        (Layer(id="now", priority=900, render="It is noon."), "system", False),
+        (Layer(id="shared", role="user", render="A guide.", checkpoint=True), "notes", True),
+    ],
+)
+def test_auto_never_turns_system_text_into_user_text(emulator, other, dynamic, uses_cache):
+    layers = [Layer(id="rules", priority=5, render=RULES), other, Layer(id="own", priority=20, render="No refunds.")]
+    for _ in range(2):
+        explicit(emulator, layers=layers, cache={"gemini_strategy": "auto", "dynamic": dynamic}).send("hi")
+    assert cached(emulator) == [False, uses_cache]
+    assert [content["parts"] for content in requests(emulator)[-1].body["contents"]] == [[{"text": "hi"}]]

@@ -28,6 +28,8 @@ class Split:
     """A hash of `content` and the scope."""
     size: int
     """Of `content`, in bytes."""
+    demotes_system: bool
+    """Some system text is left outside the cache, where it can only go as user text."""
 
     def reaches(self, tokens: int) -> bool:
         """An estimate: only the server can count."""
@@ -35,10 +37,12 @@ class Split:
 
     def beats_implicit(self, outcomes: Outcomes) -> bool:
         """A cache saves on the prefix for certain. Implicit caching saves on the history too, when it hits."""
+        if self.demotes_system:
+            return False  # No saving is worth rules that lose their authority.
         chance = (outcomes.hits + _IMPLICIT_TRUST) / (outcomes.tries + 1)
         room = self.size * (1 - chance) / chance
-        for item in (*self.own_system, *self.turns[:-1]):
-            room -= len(json.dumps(item, ensure_ascii=False))
+        for turn in self.turns[:-1]:
+            room -= len(json.dumps(turn, ensure_ascii=False))
             if room < 0:
                 return False
         return True
@@ -54,21 +58,29 @@ class Split:
 def split_at_checkpoint(body: Json, request: Request, scope: str) -> Split:
     """The cache holds only what tenants share."""
     hint = request.prompt_cache
-    blocks = request.stable_system_blocks
-    shared_blocks = blocks[:1] if hint.shared_system_prompt else ()
-    return _split_at(body, scope, shared_blocks, blocks[len(shared_blocks) :], hint.shared_end)
+    return _split_at(body, request, scope, 1 if hint.shared_system_prompt else 0, hint.shared_end)
 
 
 def split_after_prefix(body: Json, request: Request, scope: str) -> Split:
     """The cache holds all that is stable."""
-    return _split_at(body, scope, request.stable_system_blocks, (), request.prompt_cache.stable_end)
+    return _split_at(body, request, scope, len(request.stable_system_blocks), request.prompt_cache.stable_end)
 
 
-def _split_at(body: Json, scope: str, cached_system: tuple[str, ...], own_system: tuple[str, ...], end: int) -> Split:
+def _split_at(body: Json, request: Request, scope: str, system_end: int, end: int) -> Split:
+    cached_system = request.stable_system_blocks[:system_end]
+    own_system = request.stable_system_blocks[system_end:]
+    _, dynamic_system = request.system_blocks
     content: Json = {name: body[name] for name in ("tools", "toolConfig") if name in body}
     if cached_system:
         content["systemInstruction"] = {"parts": [{"text": text} for text in cached_system]}
     if end:
         content["contents"] = body["contents"][:end]
     encoded = json.dumps([scope, content], ensure_ascii=False).encode()
-    return Split(content, own_system, body["contents"][end:], hashlib.sha256(encoded).hexdigest(), len(encoded))
+    return Split(
+        content=content,
+        own_system=own_system,
+        turns=body["contents"][end:],
+        digest=hashlib.sha256(encoded).hexdigest(),
+        size=len(encoded),
+        demotes_system=bool(own_system or dynamic_system),
+    )
