@@ -190,6 +190,16 @@ def test_a_saved_call_that_nobody_could_answer_is_left_out():
     assert adapter.mends(request)
 
 
+@pytest.mark.parametrize(("model", "field"), [("openai:gpt-5.4", "output"), (CHAT, "content")])
+@pytest.mark.parametrize(("text", "sent"), [("3 rows", "(error)\n\n3 rows"), ("", "(error)")])
+def test_a_failed_result_says_so(emulator, model, field, text, sent):
+    chat = after_a_call(model, client=emulator.client(model))
+    chat.send([chat.pending_calls[0].result(text, error=True)])
+    body = emulator.exchanges[-1].body
+    assert (body.get("input") or body["messages"])[-1][field].rstrip() == sent
+    assert chat.messages[-2].tool_results[0].text == text
+
+
 @pytest.mark.parametrize("model", [RESPONSES, CHAT])
 def test_an_ordinary_request_is_not_mended(emulator, model):
     chat = start(emulator, model)

@@ -32,45 +32,40 @@ class Ours(AdapterContract):
         return emulator.client(self.model, asynchronous=True)
 
 
-class OursOnOpenAI(Ours):
-    # Neither API has such a flag, and saying it in words would rewrite saved conversations.
-    supports_error_flags = False
-
-
 class TestAnthropic(Ours):
     model = "anthropic:claude-opus-5-5"
 
 
-class TestResponses(OursOnOpenAI):
+class TestResponses(Ours):
     model = "openai:gpt-5.6"
 
 
-class TestChatCompletions(OursOnOpenAI):
+class TestChatCompletions(Ours):
     model = "openai-chat:gpt-5.2"
 
 
-class TestChatCompletionsWithWrites(OursOnOpenAI):
+class TestChatCompletionsWithWrites(Ours):
     model = "openai-chat:gpt-5.6"
     options = {"reasoning_effort": "none"}
 
 
-class TestClaudeBehindAGateway(OursOnOpenAI):
+class TestClaudeBehindAGateway(Ours):
     model = "openai-chat:anthropic/claude-sonnet-4.6"
 
 
-class TestMistral(OursOnOpenAI):
+class TestMistral(Ours):
     model = "openai-chat:mistral-large-latest"
 
 
-class TestDeepSeek(OursOnOpenAI):
+class TestDeepSeek(Ours):
     model = "openai-chat:deepseek-v4-flash"
 
 
-class TestKimi(OursOnOpenAI):
+class TestKimi(Ours):
     model = "openai-chat:kimi-k2.5"
 
 
-class TestLlamaCpp(OursOnOpenAI):
+class TestLlamaCpp(Ours):
     model = "openai-chat:model.gguf"
 
 

@@ -22,6 +22,7 @@ from .dialects import Dialect, IdRule
 
 Part = Text | File | ToolCall | ToolResult | Opaque
 
+_FAILED = Text(text="(error)")
 _NO_REPLY = Text(text="(No reply.)")
 _AFTER_RESULTS = {"role": "assistant", "content": "(The tool results have arrived.)"}
 _NO_REASONING = Opaque(data={"reasoning_content": " "})
@@ -155,6 +156,8 @@ class Mender(ABC):
         content = tuple([self._file(part) if part.type == "file" else part for part in result.content])
         if not self._dialect.empty_text_parts:
             content = tuple(part for part in content if part.type == "file" or part.text.strip())
+        if result.error:
+            content = (_FAILED, *content)  # Neither API has a flag for it.
         if wire_id == result.wire_id and content == result.content:
             return result
         return result.model_copy(update={"alias": wire_id, "content": content})
@@ -245,6 +248,11 @@ class ResponsesMender(Mender):
 
     def _takes_document(self, file: File) -> bool:
         return not self._dialect.only_known_documents or _RESPONSES_DOCUMENTS.match(file.media_type) is not None
+
+
+def without_error_line(result: ToolResult) -> ToolResult:
+    """A mended result, for an item that has a field of its own to say that it failed."""
+    return result.model_copy(update={"content": result.content[1:]}) if result.error else result
 
 
 def is_bare_reasoning(item: Json) -> bool:

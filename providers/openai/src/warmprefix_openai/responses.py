@@ -11,7 +11,7 @@ from .base import LEAST_OUTPUT_TOKENS, TRANSPORT_OPTIONS, OpenAIAdapter
 from .client_tools import APPLY_PATCH, CUSTOM, SHELL, client_call_type, patch_output, shell_output
 from .dialects import Dialect
 from .encoding import file_url, output_format, replayed_arguments, system_blocks
-from .mending import Mender, ResponsesMender
+from .mending import Mender, ResponsesMender, without_error_line
 from .responses_replies import read_response
 from .responses_stream import ResponsesCollector
 
@@ -192,7 +192,7 @@ def _client_result(function_output: Json, call: ToolCall, result: ToolResult) ->
     call_type = client_call_type(call)
     item = function_output | {"type": f"{call_type}_output"}
     if call_type == APPLY_PATCH:
-        return item | patch_output(result)
+        return item | patch_output(without_error_line(result))
     if call_type == SHELL:
-        return item | shell_output(result, call)
+        return item | shell_output(without_error_line(result), call)
     return item
