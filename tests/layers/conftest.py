@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import pytest
@@ -54,6 +55,23 @@ def render():
         return layer.render(RenderContext("chat", "any:model", 1, state))
 
     return render
+
+
+@pytest.fixture
+def save(project):
+    def save(path, content):
+        file = project / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    return save
+
+
+@pytest.fixture
+def shown(render):
+    """The names of the files in the prompt, in order."""
+    return lambda **settings: re.findall(r"^## From (.*)", render("project_rules", **settings), re.MULTILINE)
 
 
 @pytest.fixture

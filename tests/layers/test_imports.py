@@ -1,27 +1,8 @@
 """`@path` imports in a project's rules files."""
 
-import re
-
 import pytest
 
 from warmprefix.toolkit import reset_memory
-
-
-@pytest.fixture
-def save(project):
-    def save(path, content):
-        file = project / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file
-
-    return save
-
-
-@pytest.fixture
-def shown(render):
-    """The names of the files in the prompt, in order."""
-    return lambda **settings: re.findall(r"^## From (.*)", render("project_rules", **settings), re.MULTILINE)
 
 
 def test_an_import_stands_before_the_file_that_has_the_last_word(render, save):

@@ -93,11 +93,11 @@ def test_global_rules(render, home, project):
     for name in (".codex/AGENTS.md", ".claude/CLAUDE.md", "mine.md"):
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text(f"rule of {name}")
-    assert "rule of .codex/AGENTS.md\n\n## From CLAUDE.md\nrule of .claude/CLAUDE.md" in render("global_rules")
+    both = {"global_rules": ["~/.codex/AGENTS.md", "~/absent.md", "~/.claude/CLAUDE.md"]}
+    assert "rule of .codex/AGENTS.md\n\n## From CLAUDE.md\nrule of .claude/CLAUDE.md" in render("global_rules", **both)
     assert render("global_rules", global_rules=["~/mine.md"]).count("rule of") == 1
-    assert render("global_rules", global_rules=[]) == ""
-    (project / "AGENTS.md").symlink_to(home / ".claude/CLAUDE.md")
-    assert render("project_rules") == ""
+    (project / "AGENTS.md").write_text("rule of .claude/CLAUDE.md")
+    assert render("project_rules", **both) == ""
 
 
 @pytest.mark.parametrize(("real", "other"), [("AGENTS.md", "CLAUDE.md"), ("CLAUDE.md", "AGENTS.md")])

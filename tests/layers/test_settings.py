@@ -52,8 +52,8 @@ def test_a_file_gives_what_the_keywords_give(open_chat, project, name, text):
 
 def test_what_is_not_given_keeps_its_default(open_chat):
     default = open_chat(StandardLayers()).preview("Hi")
-    assert "A private rule." in json.dumps(default)
-    for plugins in ({}, {"layers": {}}, {"layers": {"git_timeout": 5}}, {"other": {"global_rules": []}}):
+    assert "A private rule." not in json.dumps(default)
+    for plugins in ({}, {"layers": {}}, {"layers": {"git_timeout": 5}}, {"other": {"soul": "app/MEMORY.md"}}):
         assert open_chat(config=Config(plugins=plugins)).preview("Hi") == default
 
 

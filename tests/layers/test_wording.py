@@ -51,7 +51,8 @@ def furnished(repository, home, git):
 
 
 def everything(open_chat, prompt, texts, mode="task"):
-    chat = open_chat(StandardLayers(soul="MEMORY.md", texts=texts), mode=mode, state=STATE)
+    layers = StandardLayers(soul="MEMORY.md", global_rules=["~/.claude/CLAUDE.md"], texts=texts)
+    chat = open_chat(layers, mode=mode, state=STATE)
     remind(chat, "Ten steps are left.", texts=texts)
     notify(chat, "lint", "login.py:3: unused import", texts=texts)
     return prompt(chat)

@@ -1,10 +1,8 @@
 """Reading a memory or rules file, and reporting one that is left out."""
 
 import logging
-import threading
+from functools import lru_cache
 from pathlib import Path
-
-from cachetools import LRUCache, cached
 
 from warmprefix import LayerError
 from warmprefix.toolkit import on_reset
@@ -29,7 +27,7 @@ def read_text(file: Path) -> str:
     return text.strip()
 
 
-@cached(LRUCache(maxsize=4096), lock=threading.Lock())
+@lru_cache(maxsize=4096)
 def warn_left_out(what: str, reason: str) -> None:
     """Warn once, although the files are read at every turn."""
     logger.warning("%s is left out: %s", what, reason)

@@ -2,16 +2,15 @@
 
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
-
-from cachetools import LRUCache, cached
 
 from warmprefix import LayerError
 from warmprefix.toolkit import on_reset
 
 from .files import read_text, warn_left_out
+from .project import Project
 
 MAX_DEPTH = 10
 MAX_MENTIONS = 2_000
@@ -30,8 +29,8 @@ class Importer:
     An import that cannot be followed is a warning and no error, since a mention may not be meant as an import.
     """
 
-    def __init__(self, root: Path, already_read: Iterable[Path]) -> None:
-        self._root = root
+    def __init__(self, project: Project, already_read: Iterable[Path]) -> None:
+        self._project = project
         self._seen = {file.resolve() for file in already_read}
         self._mentions_left = MAX_MENTIONS
         self._characters_left = MAX_IMPORTED_CHARACTERS
@@ -40,8 +39,7 @@ class Importer:
         """The real path and text of all that `file` imports, each after its own imports."""
         if "@" not in text:
             return
-        real = file.resolve()
-        folder = real.parent if real.is_relative_to(self._root) else file.parent
+        folder = file.resolve().parent
         for mention in _mentions(text):
             self._mentions_left -= 1
             if self._mentions_left < 0:
@@ -59,10 +57,7 @@ class Importer:
             yield target, imported
 
     def _read(self, target: Path, depth: int) -> str:
-        if not target.is_relative_to(self._root):
-            raise LayerError("it leads outside the project. Copy the rules into the project")
-        if _holds_credentials(target.relative_to(self._root)):
-            raise LayerError("such a file often holds credentials. Copy what the model needs into another")
+        self._project.check_shared(target)
         if depth > MAX_DEPTH:
             raise LayerError(f"imports nest more than {MAX_DEPTH} deep. Import it from higher up")
         self._seen.add(target)
@@ -87,13 +82,7 @@ def _locate(mention: str, folder: Path) -> Path | None:
     return None
 
 
-def _holds_credentials(path: Path) -> bool:
-    parts = [part.lower() for part in path.parts]
-    is_environment = parts[-1].startswith(".env") and not parts[-1].endswith((".example", ".sample", ".template"))
-    return is_environment or ".git" in parts
-
-
-@cached(LRUCache(maxsize=128), lock=threading.Lock())
+@lru_cache(maxsize=128)
 def _mentions(text: str) -> tuple[str, ...]:
     """What follows each @ outside code and HTML comments, in order and without repeats."""
     from markdown_it import MarkdownIt

@@ -1,12 +1,18 @@
 """Which rules files count, and in what order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from os import PathLike
+from os.path import expanduser, normpath, realpath
 from pathlib import Path
 
+from warmprefix import LayerError
+
 from .files import read_text, warn_left_out
-from .git import repository_root
 from .imports import Importer
+from .project import Project
+
+PathArgument = str | PathLike[str]
 
 RULES_NAMES = ("AGENTS.md", "CLAUDE.md")
 
@@ -21,16 +27,30 @@ class RulesFile:
     text: str
 
 
-def global_rules(files: Sequence[Path]) -> list[RulesFile]:
+def read_named(project: Project, path: PathArgument) -> str:
+    """The text of a file that the settings name. Where the project supplies it, it is no way out of the project."""
+    file = project.folder / expanduser(path)  # noqa: PTH111 - Path.expanduser raises where there is no home.
+    plain, real = Path(normpath(file)), Path(realpath(file))
+    is_from_project = plain.is_relative_to(project.root) and not str(path).startswith("~")
+    if is_from_project and real != plain:
+        try:
+            project.check_inside(real)
+        except LayerError as error:
+            warn_left_out(str(file), f"{error}.")
+            return ""
+    return read_text(file)
+
+
+def global_rules(project: Project, paths: Iterable[PathArgument]) -> list[RulesFile]:
     """The user's own rules, each text once."""
-    return _distinct(RulesFile(file.name, read_text(file)) for file in files)
+    return _distinct(RulesFile(Path(path).name, read_named(project, path)) for path in paths)
 
 
-def project_rules(folder: Path) -> list[RulesFile]:
-    """The rules from the repository's root down to `folder`, each text once."""
-    root = repository_root(folder) or folder
-    files = _project_files(root, folder)
-    importer = Importer(root, already_read=files)
+def project_rules(project: Project) -> list[RulesFile]:
+    """The rules from the project's root down to its working folder, each text once."""
+    root = project.root
+    files = _project_files(project)
+    importer = Importer(project, already_read=files)
     rules = []
     for file in files:
         text = read_text(file)
@@ -41,17 +61,20 @@ def project_rules(folder: Path) -> list[RulesFile]:
     return _distinct(rules)
 
 
-def _project_files(root: Path, folder: Path) -> list[Path]:
-    downwards = [*reversed(folder.parents), folder]
-    candidates = [place / name for place in downwards if place.is_relative_to(root) for name in RULES_NAMES]
+def _project_files(project: Project) -> list[Path]:
+    downwards = [*reversed(project.folder.parents), project.folder]
+    candidates = [place / name for place in downwards if place.is_relative_to(project.root) for name in RULES_NAMES]
     files = []
     for file in filter(Path.is_file, candidates):
         target = file.resolve()
-        # A cloned repository must not be able to put any file of this machine in a prompt.
-        if target.is_relative_to(root) or target.name in RULES_NAMES:
-            files.append(file)
+        try:
+            # A file that is found by its name is meant to be read, even if git ignores it. A link is an import.
+            if target not in candidates:
+                project.check_shared(target)
+        except LayerError as error:
+            warn_left_out(str(file), f"{error}.")
         else:
-            warn_left_out(str(file), "it links to a file outside the project. Copy the rules into it.")
+            files.append(file)
     return files
 
 

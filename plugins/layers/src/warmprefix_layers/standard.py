@@ -3,19 +3,17 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from os.path import expanduser
 from pathlib import Path
 from typing import get_args
 
 from warmprefix import ConfigError, Layer, OnChange, RenderContext, hookimpl
 
 from . import rules
-from .files import read_text
 from .progress import Render, progress_renderers
+from .project import Project
+from .rules import PathArgument
 from .texts import Texts, headed, labelled
 from .workspace import describe_workspace
-
-PathArgument = str | PathLike[str]
 
 _PREFIX_PRIORITIES = {
     "identity": 100,
@@ -43,10 +41,10 @@ class StandardLayers:
     """Resolved when a conversation is opened. The other paths are relative to it."""
     soul: PathArgument | Callable[[RenderContext], str | None] | None = None
     """Long-lived memory: a file, which need not exist yet, or a function."""
-    global_rules: Sequence[PathArgument] = ("~/.codex/AGENTS.md", "~/.claude/CLAUDE.md")
-    """The user's rules for every project. Those that exist are sent to the provider."""
+    global_rules: Sequence[PathArgument] = ()
+    """The user's rules for every project, such as `~/.claude/CLAUDE.md`. Those that exist are sent to the provider."""
     git_timeout: float = 2.0
-    """Seconds for all of a turn's git calls together."""
+    """Seconds for a turn's git status, and for each question whether an import is ignored."""
     texts: Texts = field(default_factory=Texts, repr=False)
     """The wording."""
     on_change: Mapping[str, OnChange] = field(default_factory=dict)
@@ -78,15 +76,15 @@ class StandardLayers:
     def _renderers(self, folder: Path) -> dict[str, str | Render]:
         texts = self.texts
         identities = {"chat": texts.identity_chat, "task": texts.identity_task, "subagent": texts.identity_subagent}
-        # Path.expanduser would raise in a container that has no home.
-        global_files = [folder / expanduser(file) for file in self.global_rules]  # noqa: PTH111
 
         def render_global_rules(_: RenderContext) -> str:
-            return self._format_rules(texts.global_rules, rules.global_rules(global_files))
+            project = Project(folder, self.git_timeout)
+            return self._format_rules(texts.global_rules, rules.global_rules(project, self.global_rules))
 
         def render_project_rules(_: RenderContext) -> str:
-            already_shown = {file.text for file in rules.global_rules(global_files)}
-            own = [file for file in rules.project_rules(folder) if file.text not in already_shown]
+            project = Project(folder, self.git_timeout)
+            already_shown = {file.text for file in rules.global_rules(project, self.global_rules)}
+            own = [file for file in rules.project_rules(project) if file.text not in already_shown]
             return self._format_rules(texts.project_rules, own)
 
         return {
@@ -106,7 +104,7 @@ class StandardLayers:
             return ""
         if callable(self.soul):
             return self.soul(context) or ""
-        return read_text(folder / Path(self.soul).expanduser())
+        return rules.read_named(Project(folder, self.git_timeout), self.soul)
 
     def _format_rules(self, heading: str, files: Iterable[rules.RulesFile]) -> str:
         sections = [f"{labelled(self.texts.rules_file, file.name)}\n{file.text}" for file in files]
