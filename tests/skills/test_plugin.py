@@ -23,12 +23,12 @@ WIPE = Bundle(
 def project(tmp_path, save, monkeypatch):
     save("work/.claude/skills/a/SKILL.md", "---\nname: review\ndescription: Review a change.\n---\nRead the diff.")
     save(
-        "home/.agents/skills/pdf/SKILL.md",
+        "work/.agents/skills/pdf/SKILL.md",
         "---\ndescription: Fill in forms.\nallowed-tools: shell grep\n---\nRead forms.md first.",
     )
-    save("home/.agents/skills/pdf/forms.md", "\ufeffChamps 字段\r\n")
-    save("home/.agents/skills/pdf/assets/logo.png", b"\x89PNG")
-    save("home/.agents/skills/pdf/.env", "TOKEN=private")
+    save("work/.agents/skills/pdf/forms.md", "\ufeffChamps 字段\r\n")
+    save("work/.agents/skills/pdf/assets/logo.png", b"\x89PNG")
+    save("work/.agents/skills/pdf/.env", "TOKEN=private")
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
 
@@ -53,7 +53,7 @@ def every_text(**more):
         "list": listing,
         "active": active,
         "tool": skills.tool.model_dump_json(indent=2),
-        "loaded": load(skills, name="pdf").text.replace(os.environ["HOME"], "HOME"),
+        "loaded": load(skills, name="pdf").text.replace(str(Path.cwd()), "PROJECT"),
         "errors": "\n\n".join(load(skills, **arguments).text for arguments in mistakes),
     }
 
@@ -166,11 +166,12 @@ def test_attachments_load_from_folders_and_bundles(bundle):
 @pytest.mark.parametrize("file", ["../../../secret", "ABSOLUTE", "link", "up/secret", ".env", "assets", "a\0", 3])
 def test_the_tool_reads_nothing_outside_the_skill_and_nothing_hidden(tmp_path, save, file):
     secret = save("home/secret", "private")
-    (tmp_path / "home/.agents/skills/pdf/link").symlink_to(secret)
-    (tmp_path / "home/.agents/skills/pdf/up").symlink_to(secret.parent)
+    (tmp_path / "work/.agents/skills/pdf/link").symlink_to(secret)
+    (tmp_path / "work/.agents/skills/pdf/up").symlink_to(secret.parent)
     result = load(Skills(), name="pdf", file=str(secret) if file == "ABSOLUTE" else file)
     assert result.error
-    assert "private" not in result.text.replace(str(tmp_path), "")
+    assert "private" not in result.text
+    assert str(tmp_path) not in result.text
 
 
 def test_malformed_and_misdirected_calls():
@@ -185,7 +186,7 @@ def test_a_skill_for_the_user_only_is_neither_offered_nor_loaded(bundle):
     skills = Skills(bundles=[WIPE, bundle()])
     assert [(skill.name, skill.user_only) for skill in skills.available()] == [("pdf", False), ("wipe", True)]
     assert converse(skills)[0].preview("Hi") == converse(Skills(bundles=[bundle()]))[0].preview("Hi")
-    for arguments in ({"name": "wipe"}, {"name": "wipe", "file": "SKILL.md"}, {"name": "wipe", "file": "x"}):
+    for arguments in ({"name": "wipe"}, *({"name": "wipe", "file": file} for file in ("SKILL.md", "wipe.sh", "x"))):
         result = load(skills, **arguments)
         assert (result.error, result.text) == (True, skills.texts["user_only"])
     assert load(skills, name="absent").text.endswith("The skills are: pdf")
@@ -199,6 +200,7 @@ def test_the_user_starts_it_by_making_it_active():
     chat.send("/wipe")
     assert [b"Run wipe.sh." in exchange.content for exchange in emulator.exchanges] == [False, True]
     assert "Run wipe.sh." in load(skills, name="wipe").text
+    assert load(skills, name="wipe", file="wipe.sh").text == "echo wiped"
     assert "ctx.prefix.break" not in {event.type for event in chat.events}
 
 

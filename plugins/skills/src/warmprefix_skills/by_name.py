@@ -18,6 +18,7 @@ class _Settings(BaseModel, coerce_numbers_to_str=True):
     """The types of `Skills`' keywords in a file. It has the defaults, since only given keys are passed on."""
 
     folders: Annotated[list[Path], BeforeValidator(_one_or_many)] = []
+    global_folders: Annotated[list[Path], BeforeValidator(_one_or_many)] = []
     active: Annotated[list[str], BeforeValidator(_one_or_many)] = []
     on_change: Any = None  # Skills checks it.
     offer_tool: bool = False

@@ -2,19 +2,18 @@
 
 import logging
 import os
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-
-from cachetools import LRUCache, cached
 
 from warmprefix.toolkit import on_reset
 
 from .bundles import MAX_FILES, Bundle
 from .errors import SkillError
+from .home import OwnSkills
 from .paths import LITTER, read_inside, walk
 from .skill import MAX_TEXT_BYTES, POLICY_FILE, SKILL_FILE, Skill, parse_skill
 
@@ -43,7 +42,7 @@ class Entry:
         return read_inside(self.source, path, MAX_TEXT_BYTES)
 
 
-@cached(LRUCache(maxsize=4096), lock=threading.Lock())
+@lru_cache(maxsize=4096)
 def warn_left_out(reason: str) -> None:
     """Warn once, although the skills are read at every turn."""
     logger.warning("A skill is left out: %r", reason)
@@ -66,7 +65,11 @@ def gather(bundles: Iterable[Bundle], folders: Iterable[Path]) -> dict[str, Entr
 def _read_skills(root: Path) -> Iterator[Entry]:
     """One broken skill, perhaps a stranger's, must not stop every request."""
     folder_by_name: dict[str, Path] = {}
+    own_skills = OwnSkills(root)
     for folder in _find_skill_folders(root):
+        if own_skills.reached_unasked(folder):
+            warn_left_out(f"{folder} links to the user's own skills. Name their folder in global_folders.")
+            continue
         try:
             skill = _read_skill(folder)
         except SkillError as error:

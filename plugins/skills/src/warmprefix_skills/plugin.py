@@ -1,30 +1,29 @@
 """The skill list, the note on active skills, and the tool that loads one."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from os.path import expanduser
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, get_args
 
-from warmprefix import Layer, OnChange, RenderContext, Tool, ToolCall, ToolResult, hookimpl
+from warmprefix import Layer, OnChange, RenderContext, Tool, ToolCall, ToolError, ToolResult, hookimpl
 
 from .bundles import Bundle
 from .catalog import Entry, gather, warn_left_out
 from .errors import SkillError
+from .home import absolute, is_home
 from .skill import SKILL_FILE, Skill, decode, normal_name
 from .texts import fill, merge_texts
 
-DEFAULT_FOLDERS = (".agents/skills", ".claude/skills", ".agent_context/skills", "~/.agents/skills", "~/.claude/skills")
+DEFAULT_FOLDERS = (".agents/skills", ".claude/skills", ".agent_context/skills")
 _LISTED_FILES = 100
 
 Folder = str | PathLike[str]
 ActiveNames = Callable[[RenderContext], Iterable[str]]
 
-
-class _BadCallError(SkillError):
-    """The model's mistake. The message is for the model."""
+logger = logging.getLogger("warmprefix")
 
 
 class Skills:
@@ -37,6 +36,7 @@ class Skills:
         self,
         folders: Folder | Iterable[Folder] | None = None,
         *,
+        global_folders: Folder | Iterable[Folder] = (),
         bundles: Iterable[Bundle] | None = None,
         linked: Iterable[Bundle] = (),
         active: Iterable[str] | ActiveNames = (),
@@ -47,6 +47,7 @@ class Skills:
     ) -> None:
         """With neither `folders` nor `bundles`, the default folders are read. A bad setting raises SkillError.
 
+        `global_folders` hold the user's own skills, such as `~/.claude/skills`. They come last, and need not exist.
         `linked` are bundles that a person asked for. They are active and can be loaded, but stay out of the list,
         so the prefix is the same without them. `on_change` is that of the list's layer, or a dict by layer id.
         With `offer_tool`, the plugin adds `tool` to its conversations.
@@ -55,9 +56,11 @@ class Skills:
         self._linked = tuple(linked)
         self._uses_default_folders = folders is None and bundles is None
         if self._uses_default_folders:
-            self._folders = [_absolute(folder) for folder in DEFAULT_FOLDERS]
+            self._folders = _default_folders()
         else:
             self._folders = _existing_folders(folders)
+        self._global_folders = _as_list(global_folders)
+        self._folders += map(absolute, self._global_folders)
         self._on_change = _on_change_by_layer(on_change)
         self._offer_tool = offer_tool
         self._tool_name = tool_name
@@ -118,37 +121,44 @@ class Skills:
             return call.result(call.error, error=True)
         try:
             text = self._load(call.arguments.get("name"), call.arguments.get("file"))
-        except _BadCallError as error:
+        except ToolError as error:
             return call.result(str(error), error=True)
         return call.result(text)
 
     def _load(self, name: object, file: object) -> str:
         file = file or SKILL_FILE
         if not isinstance(name, str) or not isinstance(file, str):
-            raise _BadCallError(self._text("bad_call"))
+            raise ToolError(self._text("bad_call"))
         entries = self._entries()
         entry = entries.get(normal_name(name))
         if entry is None:
             offered = [known for known in entries if not entries[known].skill.user_only]
-            raise _BadCallError(self._text("unknown_skill", names=", ".join(offered)))
+            raise ToolError(self._text("unknown_skill", names=", ".join(offered)))
 
         path = file.removeprefix("./") or SKILL_FILE
         attachments = entry.attachments()
-        # A call does not say which conversation made it. So the attachments of a skill for the user only are
-        # served to a model that knows their paths, which it learns from the active skill's note.
-        if path in attachments:
+        is_open = not entry.skill.user_only or entry.skill.name in self._active_names(context=None)
+        # A call does not say which conversation made it. So where a function decides what is active, attachments
+        # are served to a model that knows their paths, which it learns from the active skill's note.
+        if path in attachments and (is_open or callable(self._active)):
             return self._read_attachment(entry, path)
-        if entry.skill.user_only and entry.skill.name not in self._active_names(context=None):
-            raise _BadCallError(self._text("user_only"))
+        if not is_open:
+            raise ToolError(self._text("user_only"))
         if path != SKILL_FILE:
-            raise _BadCallError(self._text("unknown_file", files=_list_files(attachments)))
+            raise ToolError(self._text("unknown_file", files=_list_files(attachments)))
         return self._instructions(entry)
 
     def _read_attachment(self, entry: Entry, path: str) -> str:
         try:
-            return decode(entry.read(path), path)
+            data = entry.read(path)
         except SkillError as error:
-            raise _BadCallError(self._text("unreadable_file", problem=str(error))) from None
+            # The error names the host's folders, which is for the log and not for the model.
+            logger.warning("A skill's file was not loaded: %r", str(error))
+            raise ToolError(self._text("unreadable_file", problem=path)) from None
+        try:
+            return decode(data, path)
+        except SkillError as error:
+            raise ToolError(self._text("unreadable_file", problem=str(error))) from None
 
     def _instructions(self, entry: Entry) -> str:
         skill = entry.skill
@@ -171,7 +181,8 @@ class Skills:
         text = self._text("list", skills=items)
         if self._uses_default_folders and not self._offer_tool:
             # Under plugins=["skills"] there may be no tool, and the model has to read the files itself.
-            text += "\n\n" + self._text("without_tool", folders=", ".join(DEFAULT_FOLDERS))
+            folders = ", ".join([*DEFAULT_FOLDERS, *map(str, self._global_folders)])
+            text += "\n\n" + self._text("without_tool", folders=folders)
         return text.strip()
 
     def _render_active(self, context: RenderContext) -> str:
@@ -228,14 +239,20 @@ class _ToolFunction:
         return self.answer(ToolCall(id="", name=self.tool_name, arguments=arguments))  # The core fills in the id.
 
 
-def _absolute(folder: Folder) -> Path:
-    return Path(expanduser(folder)).absolute()  # noqa: PTH111 - Path.expanduser raises where there is no home.
+def _as_list(given: Folder | Iterable[Folder] | None) -> list[Folder]:
+    if isinstance(given, str | PathLike):
+        return [given]
+    return list(given or ())
+
+
+def _default_folders() -> list[Path]:
+    if is_home(Path.cwd()):
+        return []  # There they hold the user's own skills, and a service often starts there.
+    return [absolute(folder) for folder in DEFAULT_FOLDERS]
 
 
 def _existing_folders(given: Folder | Iterable[Folder] | None) -> list[Path]:
-    if isinstance(given, str | PathLike):
-        given = [given]
-    folders = [_absolute(folder) for folder in given or ()]
+    folders = [absolute(folder) for folder in _as_list(given)]
     for folder in folders:
         if not folder.is_dir():
             raise SkillError(f"The skills folder {folder} does not exist. Create it, or mend the path.")

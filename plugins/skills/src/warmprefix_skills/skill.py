@@ -2,11 +2,9 @@
 
 import re
 import textwrap
-import threading
 import unicodedata
 from dataclasses import dataclass, field
-
-from cachetools import LRUCache, cached
+from functools import lru_cache
 
 from warmprefix.toolkit import on_reset
 
@@ -136,7 +134,7 @@ def _forbids_model(policy: bytes) -> bool:
     return _NO_IMPLICIT_INVOCATION.search(uncommented) is not None
 
 
-@cached(LRUCache(maxsize=4096), lock=threading.Lock())  # Skills are read again at every turn, and PyYAML is slow.
+@lru_cache(maxsize=4096)  # Skills are read again at every turn, and PyYAML is slow.
 def _parse_value(written: str) -> object:
     """Strings and collections only, so that `name: 2048` is text. What is not YAML stands as written."""
     import yaml
