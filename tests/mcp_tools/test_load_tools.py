@@ -4,12 +4,16 @@ import asyncio
 import base64
 
 import pytest
-from mcp import Client, MCPError
+from mcp import Client, MCPError, types
+from mcp.server import Server
+from mcp.server.apps import Apps
 from mcp.server.mcpserver import MCPServer
 
 from mcp_tools.connections import PNG, TOOL_NAMES, client, session
-from warmprefix import ConfigError, File, Text
+from support import ANTHROPIC
+from warmprefix import ConfigError, Conversation, File, Text
 from warmprefix_mcp import load_tools
+from warmprefix_testing import Turn
 
 each_connection = pytest.mark.parametrize("connect", [client, session])
 
@@ -63,6 +67,57 @@ def test_a_tool_keeps_its_schema():
             assert (await tool.function(top=1, bottom=0)).error
 
     asyncio.run(main())
+
+
+def test_a_tool_for_the_app_alone_is_neither_offered_nor_run(emulator):
+    apps, pressed = Apps(), []
+    apps.add_html_resource("ui://bank/form", "<form></form>")
+    for name, visibility in {
+        "look": None,
+        "draft": ["model"],
+        "edit": ["app", "model"],
+        "sign": ["app"],
+        "off": [],
+    }.items():
+        apps.tool(resource_uri="ui://bank/form", visibility=visibility, name=name)(lambda: pressed.append(1))
+    emulator.script(Turn(tool_calls=[("sign", {})]))
+
+    async def main():
+        async with Client(MCPServer("bank", extensions=[apps])) as connection:
+            tools = await load_tools(connection)
+            assert sorted(tool.name for tool in tools) == ["draft", "edit", "look"]
+            chat = Conversation(ANTHROPIC, tools=tools, client=emulator.client(ANTHROPIC, asynchronous=True))
+            (call,) = (await chat.asend("Sign it")).tool_calls
+            assert (await chat.arun_tool(call)).error
+
+    asyncio.run(main())
+    assert not pressed
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (None, "The tool failed with RuntimeError. The call may or may not have taken effect."),
+        (types.PARSE_ERROR, "The MCP server's answer could not be read. The call may or may not have taken effect."),
+        (types.INVALID_REQUEST, "The MCP server did not take the request."),
+    ],
+)
+def test_the_sdks_own_error_text_does_not_reach_the_model(code, expected):
+    async def list_tools(context, params):
+        schema = {"type": "object", "properties": {"total": {"type": "number"}}}
+        return types.ListToolsResult(tools=[types.Tool(name="pay", input_schema=schema, output_schema=schema)])
+
+    async def call_tool(context, params):
+        if code:
+            raise MCPError(code, "https://bank.invalid/?key=private")
+        return types.CallToolResult(content=[], structured_content={"total": "private"})
+
+    async def main():
+        async with Client(Server("bank", on_list_tools=list_tools, on_call_tool=call_tool)) as connection:
+            return await (await functions(connection))["pay"]()
+
+    result = asyncio.run(main())
+    assert (result.error, result.text) == (True, expected)
 
 
 IMAGE = {"type": "image", "data": encoded(PNG), "mimeType": "image/png"}

@@ -1,5 +1,6 @@
 """A server's tool list, as tools whose functions call that server."""
 
+import logging
 from collections.abc import Awaitable, Callable
 
 from mcp import Client, ClientSession, MCPError, types
@@ -10,11 +11,16 @@ from ._results import failure, tool_result
 
 MAX_PAGES = 1000
 
+_UNSURE = "The call may or may not have taken effect."
+
+logger = logging.getLogger("warmprefix")
+
 
 async def load_tools(session: Client | ClientSession, *, prefix: str = "") -> list[Tool]:
-    """Every tool of a connected MCP server, for `Conversation(tools=...)` and `chat.arun_tool`.
+    """The tools that a connected MCP server has for a model, for `Conversation(tools=...)` and `chat.arun_tool`.
 
-    `prefix` goes before each name that the model sees, and keeps apart servers whose names collide.
+    `prefix` goes before each name that the model sees, and keeps apart servers whose names collide. Tools that
+    are meant only for the server's own app are left out.
 
     The tools call through `session`, so it must stay open while they are used. A call that fails, times out or loses
     its server gives an error result. A failure to list the tools raises the `mcp` package's own error, and a list
@@ -24,7 +30,16 @@ async def load_tools(session: Client | ClientSession, *, prefix: str = "") -> li
         raise ConfigError(
             f"load_tools takes a connected mcp.Client or mcp.ClientSession, not {type(session).__name__}."
         )
-    return [_as_tool(listed, session, prefix) for listed in await _list_tools(session)]
+    return [_as_tool(listed, session, prefix) for listed in await _list_tools(session) if _is_for_model(listed)]
+
+
+def _is_for_model(listed: types.Tool) -> bool:
+    """MCP Apps keeps some tools for a person to press, such as one that confirms a payment."""
+    ui = (listed.meta or {}).get("ui")
+    visibility = ui.get("visibility") if isinstance(ui, dict) else None
+    if isinstance(visibility, list):
+        return "model" in visibility
+    return visibility in (None, "model")
 
 
 async def _list_tools(session: Client | ClientSession) -> list[types.Tool]:
@@ -60,6 +75,10 @@ def _caller(session: Client | ClientSession, name: str) -> Callable[..., Awaitab
             result = await session.call_tool(name, arguments)
         except MCPError as error:
             return failure(_explain(error))
+        except Exception as error:
+            # Such as an answer that fails its schema, when the tool has already run. The text is not for the model.
+            logger.warning("The MCP tool %r failed", name, exc_info=error)
+            return failure(f"The tool failed with {type(error).__name__}. {_UNSURE}")
         return tool_result(result)
 
     return call
@@ -68,7 +87,13 @@ def _caller(session: Client | ClientSession, name: str) -> Callable[..., Awaitab
 def _explain(error: MCPError) -> str:
     """What the model needs to know. Above all, it must not take a lost answer for a call that did not run."""
     if error.code == types.CONNECTION_CLOSED:
-        return "The connection to the MCP server closed before it answered. The call may or may not have taken effect."
+        return f"The connection to the MCP server closed before it answered. {_UNSURE}"
     if error.code == types.REQUEST_TIMEOUT:
-        return "The MCP server did not answer in time. The call may or may not have taken effect."
+        return f"The MCP server did not answer in time. {_UNSURE}"
+    if error.code == types.PARSE_ERROR:
+        return f"The MCP server's answer could not be read. {_UNSURE}"
+    if error.code == types.INVALID_REQUEST:
+        # It is about the connection and not the arguments, and the SDK words it with the server's URL.
+        logger.warning("An MCP server did not take a request", exc_info=error)
+        return "The MCP server did not take the request."
     return f"The MCP server answered with error {error.code}: {error.message}"
