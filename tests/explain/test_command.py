@@ -1,6 +1,7 @@
 """Input of every shape, gates, and output in which a log's text stays text."""
 
 import json
+import os
 import re
 from html.parser import HTMLParser
 
@@ -187,6 +188,24 @@ def test_the_page_has_a_bar_for_each_request_and_marks_the_break(log, tmp_path):
 
     run("explain", write_lines(log, [{"model": "m", "input": str(n)} for n in range(450)]), "--html", page)
     assert Page(page).count("bar") == 150
+
+
+@pytest.mark.parametrize("existing", [None, "file", "link"])
+def test_only_its_owner_can_read_the_page(log, tmp_path, existing):
+    page = tmp_path / "page.html"
+    if existing:
+        old = page if existing == "file" else tmp_path / "target.html"
+        old.write_text("An old report. " * 10_000)
+        old.chmod(0o666)
+    if existing == "link":
+        page.symlink_to(old)
+    umask = os.umask(0)
+    try:
+        assert run("explain", write_log(log, with_clock()), "--html", page).exit_code == 0
+    finally:
+        os.umask(umask)
+    assert page.stat().st_mode & 0o777 == 0o600
+    assert "An old report" not in page.read_text(encoding="utf-8")
 
 
 def test_the_page_never_overwrites_an_input(log):

@@ -2,6 +2,8 @@
 
 import html
 import math
+import os
+import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -39,9 +41,20 @@ def write_page(path: Path, title: str, remark: str, reports: Mapping[str, Report
         f'<body><h1>{_text(title)}</h1><p class="muted">{_text(remark)}</p>\n{sections}</body></html>\n'
     )
     try:
-        path.write_text(page, encoding="utf-8")
+        _write_private(path, page)
     except OSError as error:
         raise InputError(f"Cannot write the page {path}: {error.strerror}. Check the path.") from None
+
+
+def _write_private(path: Path, text: str) -> None:
+    """The page quotes prompts, so only its owner may read it, as with a log."""
+    with open(path, "a", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        mode = os.fstat(file.fileno()).st_mode
+        if stat.S_ISREG(mode):  # Not a pipe or a terminal.
+            if mode & 0o077:
+                path.chmod(0o600)
+            file.truncate(0)
+        file.write(text)
 
 
 def _text(value: object) -> str:
