@@ -212,7 +212,9 @@ class _Request:
         marked = self._if_long_enough(self._marked)
         read = 0 if reuse.expired else min(reuse.readable, marked)
         written = {self._lifetime: marked - read} if self._markers and marked > read else {}
-        return Tokens(self._total, read, written)
+        # A bare body may never have been sent, but a response without usage has a bill that is not known.
+        was_posted = self._call.usage is not None
+        return Tokens(self._total, read, written, lacks_output=was_posted, lacks_input=was_posted)
 
     def _judge_unbroken(self, finding: Finding, reuse: _Reuse, earlier: Seen | None, read: int) -> None:
         verdict = self._verdict(finding.tokens, reuse) if finding.reported else "unreported"

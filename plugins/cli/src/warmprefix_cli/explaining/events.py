@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from warmprefix import Event
-from warmprefix.toolkit import CacheStorage, ModelRequest, PrefixBreak, TokenUsage
+from warmprefix.toolkit import CacheStorage, ModelError, ModelRequest, PrefixBreak, TokenUsage
 from warmprefix_record import Piece
 
 from ..logs.entries import Entry
@@ -28,6 +28,7 @@ _HISTORY_CAUSES = {"compact": "history_trimmed", "clear": "history_rewritten"}
 class _Conversation:
     pieces: list[Piece] = field(default_factory=list)
     last_request: int | None = None
+    last_began: float | None = None
     time: float = 0
     cached: int = 0
     lifetime: int = 0
@@ -37,9 +38,15 @@ class _Conversation:
 class _Open:
     """The events of a request whose usage is still to come."""
 
-    request: ModelRequest | None = None
+    request: ModelRequest | ModelError | None = None
+    failed_as: int | None = None
+    """The number that its error was given."""
     broke: PrefixBreak | None = None
     created_tokens: int = 0
+
+    @property
+    def answered(self) -> ModelRequest | None:
+        return self.request if isinstance(self.request, ModelRequest) else None
 
 
 class _Prompt(NamedTuple):
@@ -71,17 +78,44 @@ class Events:
         held = self._open.setdefault((event.conversation, event.time), _Open())
         if isinstance(event, ModelRequest):
             held.request = event
+            held.failed_as = None  # An error within the same tick of the clock was another request's.
+            held.broke = None
         elif isinstance(event, PrefixBreak):
             held.broke = event
         else:
             held.created_tokens = event.created_tokens
 
+    def fail(self, number: int, event: ModelError) -> None:
+        """If the request may have been billed, its usage follows."""
+        held = self._open.setdefault((event.conversation, event.time), _Open())
+        held.request = event
+        held.failed_as = number
+        if event.break_reason and event.break_location:
+            is_declared = event.break_reason != "unknown"
+            held.broke = PrefixBreak(declared=is_declared, reason=event.break_reason, location=event.break_location)
+
+    def failed_as(self, event: TokenUsage) -> int | None:
+        """The number of the failed request that this usage belongs to, as a cut stream's does."""
+        held = self._open.get((event.conversation, event.time))
+        return held.failed_as if held else None
+
+    def is_counted(self, event: TokenUsage) -> bool:
+        """A conversation that is interrupted while it reports a request adds an unknown usage, to be safe."""
+        if event.usage.input_observed or (event.conversation, event.time) in self._open:
+            return False
+        chat = self._conversations.get(event.conversation)
+        return chat is not None and chat.last_began == event.time
+
     def finding(self, number: int, entry: Entry, event: TokenUsage) -> Finding:
         held = self._open.pop((event.conversation, event.time), None) or _Open()
-        request = held.request
+        request = held.answered
         chat = self._conversations.pop(event.conversation, None) or _Conversation()
         lifetime = request.lifetime_seconds if request else chat.lifetime
-        kind = request.kind if request else "send"
+        kind = held.request.kind if held.request else "send"
+        tokens = Tokens.of(event.usage, lifetime)
+        if request and kind in ("prewarm", "ping") and tokens.lacks_input:
+            tokens = Tokens(0, 0, {})  # Making a stored cache served it, so nothing else was posted.
+        reported = event.usage.cache_observed or event.verdict not in ("unreported", "disabled")
         finding = Finding(
             number,
             entry.file,
@@ -89,10 +123,10 @@ class Events:
             entry.item,
             model_of(event),
             event.verdict,
-            Tokens.of(event.usage, lifetime),
+            tokens,
             previous=chat.last_request,
             time=event.time,
-            reported=event.usage.cache_observed or event.verdict not in ("unreported", "disabled"),
+            reported=reported and not tokens.lacks_input,
             is_ping=kind == "ping",
             diagnosis=event.diagnosis,
         )
@@ -103,10 +137,12 @@ class Events:
             finding.pause = Pause(event.time - chat.time, chat.lifetime, intact)
 
         chat.last_request = number
+        chat.last_began = event.time
         if kind == "ping":
             chat.time = event.time  # It renews the entry, and changes nothing else.
         elif kind != "ask":
-            chat.cached = 0 if event.verdict == "too_short" else finding.tokens.left_in_cache
+            if not tokens.lacks_input:  # Otherwise the entry before it is all that is known.
+                chat.cached = 0 if event.verdict == "too_short" else tokens.left_in_cache
             chat.time = event.time
             chat.lifetime = lifetime
             if request:
@@ -138,7 +174,7 @@ def _add_loss(finding: Finding, chat: _Conversation, held: _Open) -> None:
             sent_before = content_bytes(pieces[: shared + kept]) / max(content_bytes(pieces), 1)
             wanted = min(wanted, round(tokens.input * sent_before))
         finding.verdict = "expired" if cause == "expired" else "prefix_changed"
-        loss = Loss(cause, at=_break_of(broke, pieces, shared, held.request))
+        loss = Loss(cause, at=_break_of(broke, pieces, shared, held.answered))
     elif verdict == "prefix_changed":
         loss = Loss("history_rewritten")  # The line of its break is missing.
     elif verdict in ("hit", "cold"):
@@ -151,7 +187,7 @@ def _add_loss(finding: Finding, chat: _Conversation, held: _Open) -> None:
     finding.losses = [loss]
 
 
-def _extend(pieces: list[Piece], request: ModelRequest) -> None:
+def _extend(pieces: list[Piece], request: ModelRequest | ModelError) -> None:
     # A fork, a resumed conversation or a torn line leaves the shared part unknown.
     shared = min(max(request.shared_segments, 0), len(pieces) + _MAX_UNKNOWN_PIECES)
     pieces += [_UNKNOWN] * (shared - len(pieces))

@@ -14,7 +14,9 @@ class Tokens(NamedTuple):
     """By lifetime."""
     output: int = 0
     lacks_output: bool = False
-    """The usage has the input, but not the output, as that of a stream which was stopped."""
+    """The request was posted, and its output is not known, as for a stream that was stopped."""
+    lacks_input: bool = False
+    """Nor is its input. The count is then 0, or an estimate."""
 
     @classmethod
     def of(cls, usage: Usage, lifetime: int) -> Self:
@@ -23,8 +25,14 @@ class Tokens(NamedTuple):
         unsplit = usage.cache_creation_input_tokens - sum(written.values())
         if unsplit > 0:
             written[lifetime] = written.get(lifetime, 0) + unsplit
-        lacks_output = usage.input_observed and not usage.output_observed
-        return cls(usage.input_tokens, usage.cached_input_tokens, written, usage.output_tokens, lacks_output)
+        return cls(
+            usage.input_tokens,
+            usage.cached_input_tokens,
+            written,
+            usage.output_tokens,
+            lacks_output=not usage.output_observed,
+            lacks_input=not usage.input_observed,
+        )
 
     @property
     def all_written(self) -> int:

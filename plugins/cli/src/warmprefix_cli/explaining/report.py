@@ -57,6 +57,8 @@ class Report:
 
         self._prices = prices
         self._wrong_links: set[int] = set()
+        self._cut_streams: dict[int, Finding] = {}
+        """By number. Each replaces the failure that was kept before its usage came."""
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             self._read(entries)
@@ -86,7 +88,7 @@ class Report:
         conversations = 0
         for number in range(self.totals.requests):
             judged: Judged = pickle.load(self._spool)
-            finding = judged.finding
+            finding = self._cut_streams.get(number, judged.finding)
             if judged.if_unlinked and number in self._wrong_links:
                 finding = judged.if_unlinked
             if finding.previous is not None:
@@ -115,6 +117,8 @@ class Report:
         record = entry.record
         if isinstance(record, LeftOut):
             self.left_out[record.reason] += 1
+            if record.may_be_billed:
+                self.totals.left_out_unknown += 1
             return
         self.empty = False
         number = self.totals.requests
@@ -122,11 +126,11 @@ class Report:
             case LoggedCall():
                 self._keep(entry, self._judge_call(number, entry, record, memory))
             case TokenUsage():
-                memory.last_pieces = None
-                self._keep(entry, Judged(memory.events.finding(number, entry, record)))
+                self._add_usage(entry, record, memory)
             case Failed():
                 self._keep(entry, _failure(number, entry, record.model, None))
             case ModelError():
+                memory.events.fail(number, record)
                 self._keep(entry, _failure(number, entry, model_of(record), record.time))
             case ModelRequest() | PrefixBreak():
                 memory.events.hold(record)
@@ -139,6 +143,16 @@ class Report:
                 booking = memory.stored.change(record)
                 if booking:
                     self._add_storage(booking.model, record.time, record.created_tokens, booking.token_seconds)
+
+    def _add_usage(self, entry: Entry, event: TokenUsage, memory: _Memory) -> None:
+        if memory.events.is_counted(event):
+            return
+        memory.last_pieces = None
+        cut = memory.events.failed_as(event)
+        if cut is None:
+            self._keep(entry, Judged(memory.events.finding(self.totals.requests, entry, event)))
+        else:
+            self._cut_streams[cut] = memory.events.finding(cut, entry, event)
 
     def _judge_call(self, number: int, entry: Entry, logged: LoggedCall, memory: _Memory) -> Judged:
         if logged.blind_spot:

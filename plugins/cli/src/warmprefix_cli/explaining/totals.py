@@ -22,6 +22,8 @@ class Bill:
     saving: float | None
     storage: float | None
     unpriced_requests: int
+    paid_at_least: float
+    """For all that was reported and has a price. Estimates are no part of it."""
 
 
 @dataclass
@@ -32,7 +34,10 @@ class Totals:
     breaks: int = 0
     breaks_on_expiry: int = 0
     estimated: int = 0
+    without_input: int = 0
     without_output: int = 0
+    left_out_unknown: int = 0
+    """Calls that are not among the requests, but may have been billed."""
     input: int = 0
     output: int = 0
     read: int = 0
@@ -42,6 +47,7 @@ class Totals:
     paid: float = 0.0
     """With `without_caching`, of the requests that have a price."""
     without_caching: float = 0.0
+    surely_paid: float = 0.0
     storage: float | None = 0.0
     unpriced: int = 0
     models: set[str] = field(default_factory=set)
@@ -60,6 +66,8 @@ class Totals:
                 self.breaks_on_expiry += 1
         if finding.estimated:
             self.estimated += 1
+        if tokens.lacks_input:
+            self.without_input += 1
         if tokens.lacks_output:
             self.without_output += 1
         if finding.reported:
@@ -76,6 +84,8 @@ class Totals:
         else:
             self.paid += cost.paid
             self.without_caching += cost.without_caching
+            if not finding.estimated:
+                self.surely_paid += cost.paid
 
     def add_storage(self, model: str, dollars: float | None) -> None:
         self.models.add(model)
@@ -98,12 +108,17 @@ class Totals:
 
     @property
     def bill(self) -> Bill:
-        if self.unpriced:
-            return Bill(None, None, None, self.storage, self.unpriced)
+        at_least = self.surely_paid + (self.storage or 0)
+        if self.unpriced or self.without_input or self.left_out_unknown:
+            return Bill(None, None, None, self.storage, self.unpriced, at_least)
         if self.storage is None:
-            return Bill(None, self.without_caching, None, None, 0)
+            without_caching = None if self.without_output else self.without_caching
+            return Bill(None, without_caching, None, None, 0, at_least)
         paid = self.paid + self.storage
-        return Bill(paid, self.without_caching, self.without_caching - paid, self.storage, 0)
+        saving = self.without_caching - paid
+        if self.without_output:  # Output costs the same with a cache and without, so the saving is known.
+            return Bill(None, None, saving, self.storage, 0, at_least)
+        return Bill(paid, self.without_caching, saving, self.storage, 0, at_least)
 
 
 @dataclass

@@ -42,9 +42,11 @@ class Failed(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """Something that looks like a request, but for which no provider billed a prompt."""
+    """Something that looks like a request, but of which the log shows no bill."""
 
     reason: str
+    may_be_billed: bool = False
+    """It may have reached the provider, so the whole cost is unknown."""
 
 
 Record = LoggedCall | CacheChange | Event | Failed | LeftOut

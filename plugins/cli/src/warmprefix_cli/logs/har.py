@@ -40,7 +40,8 @@ class Har(LogFormat):
         if not found and "/cachedContents" not in url.path:
             return None
 
-        succeeded = 200 <= int(item["response"]["status"]) < 300
+        status = int(item["response"]["status"])  # 0 where the caller left before an answer.
+        succeeded = 200 <= status < 300
         time = read_time(item["startedDateTime"])
         sent = _text_of(request.get("postData"))
         received = _text_of(item["response"].get("content")) or None
@@ -51,7 +52,7 @@ class Har(LogFormat):
         if sent and not _is_prompt(api, sent):
             return None  # Other services have paths that end in /messages too.
         if not succeeded:
-            return LeftOut("failed or got no answer")
+            return LeftOut("failed or got no answer", may_be_billed=status <= 0)
         body = read_nested(sent)
         if not isinstance(body, dict):
             return _without_body(api, model, received, time)

@@ -62,8 +62,7 @@ class Otel(LogFormat):
             return None
         usage = self._usage(attributes, item.library)
         if not usage.input_observed:
-            failed = (span.get("status") or {}).get("code") in _ERROR_CODES or "error.type" in attributes
-            return LeftOut("failed or got no answer" if failed else "had no usage in the span")
+            return _without_usage(span, attributes)
 
         model = read_text(attributes.get("gen_ai.request.model") or attributes.get("gen_ai.response.model"))
         system = _system(attributes)
@@ -102,6 +101,16 @@ class Otel(LogFormat):
         if input_tokens is not None and input_tokens < cached:
             input_tokens += cached  # Against the conventions, it is Anthropic's own figure, which leaves them out.
         return make_usage(input_tokens, _count(attributes, "output_tokens", "completion_tokens"), read, written, {})
+
+
+def _without_usage(span: Json, attributes: Json) -> LeftOut:
+    failed = (span.get("status") or {}).get("code") in _ERROR_CODES or "error.type" in attributes
+    if not failed:
+        return LeftOut("had no usage in the span", may_be_billed=True)
+    # Only our own spans are sure to give the status of a request that was refused.
+    is_ours = "warmprefix.request.kind" in attributes
+    was_refused = (read_count(attributes.get("http.response.status_code")) or 0) >= 400
+    return LeftOut("failed or got no answer", may_be_billed=is_ours and not was_refused)
 
 
 def _attributes(pairs: list[Json]) -> Json:

@@ -16,10 +16,12 @@ _SHOWN_MISSES = 20
 def print_report(report: Report, console: Console) -> None:
     totals = report.totals
     estimated = " (estimated)" if totals.estimated else ""
+    lacks_input = totals.without_input or totals.left_out_unknown
+    at_least = "at least " if lacks_input and not totals.estimated else ""
     headline = (
         f"{count(totals.requests, 'request')} in {count(totals.conversations, 'conversation')}, "
         f"{count(totals.breaks, 'break')}. Hit ratio: {percent(totals.hit_ratio)} "
-        f"of {count(totals.input, 'input token')}{estimated}."
+        f"of {at_least}{count(totals.input, 'input token')}{estimated}."
     )
     _say(console, headline, "bold")
     _say(console, money(totals))

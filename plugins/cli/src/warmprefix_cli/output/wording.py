@@ -42,7 +42,7 @@ def where(finding: Finding, loss: Loss) -> str:
 
 def money(totals: Totals) -> str:
     bill = totals.bill
-    if bill.saving is not None:
+    if bill.paid is not None and bill.saving is not None:
         outcome = "saved" if bill.saving >= 0 else "cost an extra"
         return (
             f"Paid {dollars(bill.paid)}, against {dollars(bill.without_caching)} without caching: "
@@ -50,8 +50,11 @@ def money(totals: Totals) -> str:
         )
     if not totals.priced:
         return "The cost is unknown."
+    known = f"For the {count(totals.priced, 'request')} with a price"
+    if totals.without_input or totals.without_output:
+        known += ", less what the log lacks"
     return (
-        f"The whole cost is unknown. For the {count(totals.priced, 'request')} with a price: "
+        f"The whole cost is unknown. {known}: "
         f"paid {dollars(totals.paid)}, against {dollars(totals.without_caching)} without caching."
     )
 
@@ -84,9 +87,11 @@ def remarks(report: Report) -> list[str]:
             f"Estimated: the log has no usage for {count(totals.estimated, 'request')}. "
             "Their tokens, reads and costs come from their size, and leave out the output."
         )
+    if totals.without_input:
+        lines.append(f"The log has no count of input tokens for {count(totals.without_input, 'request')}.")
     if totals.without_output:
         requests = count(totals.without_output, "request")
-        lines.append(f"The log has no count of output tokens for {requests}, so the costs leave that output out.")
+        lines.append(f"The log has no count of output tokens for {requests}, as when a stream is not read to its end.")
     if totals.unknown_models:
         names = sorted(name or "an unnamed model" for name in totals.unknown_models)
         mend = "Name it with --model, or give" if "" in totals.unknown_models else "Give"
