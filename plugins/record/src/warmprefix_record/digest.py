@@ -10,7 +10,7 @@ from warmprefix.toolkit import Segment, find_adapter
 
 from .pieces import hash_ends, hash_text, is_input, piece_of
 from .records import Api, CacheChange, Call
-from .responses import Json, cache_report
+from .responses import Json, cache_report, parse_events, stops_short
 from .routes import manages_cache
 
 _LIFETIMES = {"5m": 300, "in_memory": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
@@ -58,16 +58,28 @@ def digest_call(api: Api, model: str, body: Json, response: Any, time: float | N
         opening_ends=hash_ends(messages[:1]),
         continues=hash_text(continues) if continues else None,
     )
-    if response is not None:
-        # Only the counts are wanted, so content that is odd or cut short does no harm.
-        reply = adapter.decode(cache_report(response) | _EMPTY_REPLY)
-        call.usage = reply.usage
-        call.reports_cache = adapter.reports_cache(reply)
-        call.diagnosis = reply.diagnosis
-        thread = thread or reply.id
     if thread and api == "openai":
         call.continued_as = hash_text(thread)
+    if response is not None:
+        add_response(call, response)
     return call
+
+
+def add_response(call: Call, response: Any) -> None:
+    """Put what the response reports into the call."""
+    adapter = _adapter(call.api, call.model)
+    events = parse_events(response)
+    # Only the counts are wanted, so content that is odd or cut short does no harm.
+    reply = adapter.decode(cache_report(events) | _EMPTY_REPLY)
+    usage = reply.usage
+    if not isinstance(response, dict) and stops_short(events):
+        usage = usage.model_copy(update={"output_tokens": 0, "output_observed": False})
+
+    call.usage = usage
+    call.reports_cache = adapter.reports_cache(reply)
+    call.diagnosis = reply.diagnosis
+    if reply.id and call.api == "openai" and call.continued_as is None:
+        call.continued_as = hash_text(reply.id)
 
 
 def digest_cache(method: str, path: str, body: Json, response: Any, time: float | None) -> CacheChange | None:

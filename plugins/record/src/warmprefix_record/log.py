@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import os
-import threading
+import stat
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,24 +18,19 @@ _RECORD_CLASSES: list[Any] = [Call, CacheChange, *get_args(Event)]
 _KINDS = {kind.model_fields["type"].default: kind for kind in _RECORD_CLASSES}
 logger = logging.getLogger("warmprefix")
 
-# Or a line that is being written would pass for a torn one. Reentrant, as a dropped stream is logged when collected.
-_appending = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _appending
-    _appending = threading.RLock()
-
+# This process's writes that are under way. There is no lock, since the garbage collector logs dropped streams.
+_writing: set[io.FileIO] = set()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)  # A child must not inherit it held.
+    os.register_at_fork(after_in_child=_writing.clear)
 
 
 class Log:
     """The file is opened for each line, so other processes and log rotation need no care."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, holds_prompts: bool = False) -> None:
         self.path = Path(path).expanduser().absolute()
+        self._holds_prompts = holds_prompts
         self._warned: set[type[Exception]] = set()
 
     def write(self, fields: dict[str, Any]) -> None:
@@ -43,11 +38,10 @@ class Log:
         line = json.dumps({VERSION_KEY: VERSION, **fields}, separators=(",", ":")).encode() + b"\n"
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with _appending, open(self.path, "a+b", buffering=0, opener=_open_private) as file:
-                # A writer that was killed may have left half a line, which must not spoil this one.
-                if _ends_in_mid_line(file):
-                    line = b"\n" + line
-                file.write(line)
+            with open(self.path, "a+b", buffering=0, opener=_open_private) as file:
+                if self._holds_prompts:
+                    _keep_from_others(self.path)
+                _append(file, line)
         except OSError as error:
             self.warn(error)
 
@@ -60,11 +54,32 @@ class Log:
             logger.warning("A request was not recorded in %s: %s. Calls are not affected.", self.path, cause)
 
 
-def _ends_in_mid_line(file: io.FileIO) -> bool:
+def _append(file: io.FileIO, line: bytes) -> None:
+    # A writer that was killed may have left half a line, which must not spoil this one.
+    if _is_torn(file):
+        line = b"\n" + line
+    try:
+        _writing.add(file)
+        file.write(line)
+    finally:
+        _writing.discard(file)
+
+
+def _is_torn(file: io.FileIO) -> bool:
     if not file.seekable() or not file.tell():
         return False
-    file.seek(-1, os.SEEK_END)
-    return file.read(1) != b"\n"
+    end = file.seek(-1, os.SEEK_END) + 1
+    if file.read(1) == b"\n":
+        return False
+    # Another thread's line looks the same while it is written. By now that is either still going on, or has grown.
+    return not _writing and file.seek(0, os.SEEK_END) == end
+
+
+def _keep_from_others(path: Path) -> None:
+    """For a file that was there before, or that log rotation made."""
+    mode = path.stat().st_mode
+    if stat.S_ISREG(mode) and mode & 0o077:
+        path.chmod(0o600)
 
 
 def _open_private(path: str, flags: int) -> int:

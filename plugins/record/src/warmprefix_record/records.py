@@ -44,7 +44,7 @@ class Call(BaseModel, defer_build=True):
     """A hash of the id under which the server holds the history."""
     continued_as: int | None = None
     usage: Usage | None = None
-    """None if no response is known."""
+    """None if the log says nothing of a response. For one that never came, or was cut, figures are not observed."""
     reports_cache: bool = False
     diagnosis: str | None = None
     body: dict[str, Any] | None = None

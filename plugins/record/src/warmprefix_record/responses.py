@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 _USAGE_FIELDS = ("usage", "usageMetadata")
 _OTHER_FIELDS = ("id", "diagnostics", "prompt_cache_diagnostics", "timings", "x_groq")
+_LAST_OF_RESPONSES = ("response.completed", "response.incomplete", "response.failed")
 _COUNT = TypeAdapter(int)
 # Bedrock's binary frames each hold one event, in base64.
 _BEDROCK_FRAME = re.compile(r'\{"bytes": ?"([A-Za-z0-9+/=]+)"')
@@ -40,6 +41,22 @@ def _parse_stream(text: str) -> list[Any]:
         with suppress(ValueError):
             events.append(json.loads(base64.b64decode(payload)))
     return events
+
+
+def stops_short(events: list[Json]) -> bool:
+    """Whether these are of a stream that was not read to its end. Its count of output is then only a running one."""
+    kinds = [event.get("type") for event in events]
+    if "message_start" in kinds:
+        return "message_delta" not in kinds
+    if "response.created" in kinds:
+        return not any(kind in kinds for kind in _LAST_OF_RESPONSES)
+    if any(event.get("usage") and not event.get("choices") for event in events):
+        return False  # The closing chunk of Chat Completions.
+
+    choices = [choice for event in events for choice in event.get("choices") or event.get("candidates") or ()]
+    has_begun = any("delta" in choice or "content" in choice for choice in choices)
+    has_finished = any(choice.get("finish_reason") or choice.get("finishReason") for choice in choices)
+    return has_begun and not has_finished
 
 
 def cache_report(response: Any) -> Json:

@@ -47,7 +47,7 @@ def intercept(client: object, interceptor: Interceptor, *, key: Hashable, rewrit
     The interceptor is a generator function that is given an `HttpRequest`. It yields a request to send, and is sent
     the `HttpResponse`. The caller gets the last response, and if none was asked for, the request is sent as it came.
     It may send again only after a 400 or 422. To pause, it yields an object with `wait()` and `async_wait()`.
-    It is closed if sending raises, and its own errors reach the caller.
+    An error in sending is raised at its `yield`, and then reaches the caller, as its own errors do.
 
     With `rewrites` it runs before authentication. Without, it meets each request as it is sent, and may only look on.
     """

@@ -3,8 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable, Generator, Hashable, Mapping
-from contextlib import closing
-from contextvars import ContextVar
+from contextlib import closing, suppress
+from contextvars import ContextVar, copy_context
 from typing import Any, Protocol
 
 from .exchange import HttpRequest, HttpResponse
@@ -81,16 +81,14 @@ def patch_sender(
             run = prepare(client, args, kwargs)
             if run is None:
                 return original(client, *args, **kwargs)
-            with run:
-                return run.send(run.route.request)._deliver()
+            return run.through()._deliver()
 
         async def async_send(client: Any, *args: Any, **kwargs: Any) -> Any:
             run = prepare(client, args, kwargs)
             if run is None:
                 return await original(client, *args, **kwargs)
-            with run:
-                response = await run.async_send(run.route.request)
-                return response._deliver()
+            response = await run.async_through()
+            return response._deliver()
 
         return async_send if inspect.iscoroutinefunction(original) else send
 
@@ -101,40 +99,55 @@ class _Run:
     """One request's way through its interceptors, each wrapped around the next."""
 
     def __init__(self, interceptors: Interceptors, route: Route) -> None:
-        self.route = route
+        self._route = route
         self._interceptors = list(interceptors.values())
-        self._before = _running.get()
-        self._keys = frozenset(interceptors)
+        self._keys = _running.get() | frozenset(interceptors)
 
-    def __enter__(self) -> None:
-        _running.set(self._before | self._keys)
+    def through(self) -> HttpResponse:
+        # In a copy, so that no interrupt can leave this thread's later requests without their interceptors.
+        context = copy_context()
+        context.run(_running.set, self._keys)
+        return context.run(self._send, self._route.request)
 
-    def __exit__(self, *_: object) -> None:
-        _running.set(self._before)
+    async def async_through(self) -> HttpResponse:
+        token = _running.set(self._keys)
+        try:
+            return await self._async_send(self._route.request)
+        finally:
+            with suppress(ValueError):  # A dropped task is collected in the middle of another's request.
+                _running.reset(token)
 
-    def send(self, request: HttpRequest, depth: int = 0) -> HttpResponse:
+    def _send(self, request: HttpRequest, depth: int = 0) -> HttpResponse:
         if depth == len(self._interceptors):
-            return self.route.send(request)
+            return self._route.send(request)
         response = None
-        with closing(self._interceptors[depth](request)) as flow:
+        flow = self._interceptors[depth](request)
+        try:
             while (step := _advance(flow, response)) is not None:
                 if isinstance(step, HttpRequest):
-                    response = self.send(step, depth + 1)
+                    response = self._send(step, depth + 1)
                 else:
                     step.wait()
-        return response or self.send(request, depth + 1)
+        except BaseException as error:
+            _abort(flow, error)
+            raise
+        return response or self._send(request, depth + 1)
 
-    async def async_send(self, request: HttpRequest, depth: int = 0) -> HttpResponse:
+    async def _async_send(self, request: HttpRequest, depth: int = 0) -> HttpResponse:
         if depth == len(self._interceptors):
-            return await self.route.async_send(request)
+            return await self._route.async_send(request)
         response = None
-        with closing(self._interceptors[depth](request)) as flow:
+        flow = self._interceptors[depth](request)
+        try:
             while (step := _advance(flow, response)) is not None:
                 if isinstance(step, HttpRequest):
-                    response = await self.async_send(step, depth + 1)
+                    response = await self._async_send(step, depth + 1)
                 else:
                     await step.async_wait()
-        return response or await self.async_send(request, depth + 1)
+        except BaseException as error:
+            _abort(flow, error)
+            raise
+        return response or await self._async_send(request, depth + 1)
 
 
 def _advance(flow: Flow, response: HttpResponse | None) -> HttpRequest | Pause | None:
@@ -142,3 +155,9 @@ def _advance(flow: Flow, response: HttpResponse | None) -> HttpRequest | Pause |
         return flow.send(response)
     except StopIteration:
         return None
+
+
+def _abort(flow: Flow, error: BaseException) -> None:
+    """Let the interceptor see the error, and end it."""
+    with closing(flow), suppress(StopIteration):
+        flow.throw(error)

@@ -36,7 +36,9 @@ class HttpxRequest(HttpRequest):
 
     @property
     def content(self) -> bytes:
-        return getattr(self.raw, "_content", b"")
+        if isinstance(self.raw.stream, library_of(self.raw).ByteStream):
+            return b"".join(self.raw.stream)  # A redirected request has its body only there.
+        return b""
 
     def json(self) -> Any:
         return from_json(self.content, cache_strings="keys")
@@ -155,22 +157,28 @@ class _Tee:
     def __init__(self, stream: Any, chunks: list[bytes], on_end: Callable[[], object]) -> None:
         self._stream = stream
         self._chunks = chunks
-        # It runs once: when the stream is closed or, if it is just dropped, when it is collected.
+        # It runs once: when the stream ends, fails or is closed or, if it is just dropped, when it is collected.
         self._end = weakref.finalize(self, on_end)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._stream:
-            self._chunks.append(chunk)
-            yield chunk
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        async with aclosing(aiter(self._stream)) as chunks:
-            async for chunk in chunks:
+        try:
+            for chunk in self._stream:
                 self._chunks.append(chunk)
                 yield chunk
+        finally:
+            self._end()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(aiter(self._stream)) as chunks:
+                async for chunk in chunks:
+                    self._chunks.append(chunk)
+                    yield chunk
+        finally:
+            self._end()
 
     def close(self) -> None:
         try:
