@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from manual import reader_environment
 from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, RULES, events, requests
 from warmprefix import Config, Conversation, Layer, Usage
-from warmprefix.toolkit import CacheFallback, TokenUsage
+from warmprefix.toolkit import CacheFallback, ModelError, ModelRequest, TokenUsage
 from warmprefix_otel import Telemetry
 
 
@@ -188,6 +188,42 @@ def test_unknown_figures_are_left_out():
     [span] = traces.spans
     assert (span.name, span.attributes["gen_ai.provider.name"]) == ("chat org/llama:8b", "local")
     assert [name for name in span.attributes if "usage" in name] == ["gen_ai.usage.output_tokens"]
+
+
+def stamped_events(usage, error="ReadError"):
+    stamp = {"conversation": "a", "model": ANTHROPIC, "time": 1}
+    prefix = {"kind": "send", "stable_prefix_key": "k", "shared_segments": 0, "new_segments": ()}
+    return {
+        "request": ModelRequest(**stamp, **prefix, lifetime_seconds=300, layers=()),
+        "error": ModelError(**stamp, **prefix, error=error),
+        "usage": TokenUsage(**stamp, usage=usage, verdict="unreported"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("order", "error", "input_tokens"),
+    [
+        ("request usage", None, 7),
+        ("request usage usage", None, 7),
+        ("error usage", "Abandoned", 7),
+        ("error usage", "ReadError", None),
+    ],
+)
+def test_an_unfinished_request_is_one_span_without_an_output(order, error, input_tokens):
+    traces, given = Traces(), stamped_events(Usage(input_tokens=7), error or "")
+    for name in order.split():
+        traces.plugin.on_event(given[name])
+    [span] = traces.spans
+    assert (span.status.is_ok, span.attributes.get("error.type")) == (error is None, error)
+    assert span.attributes.get("gen_ai.usage.input_tokens") == input_tokens
+    assert "gen_ai.usage.output_tokens" not in span.attributes
+
+
+def test_a_retry_within_one_tick_has_its_own_span():
+    traces, given = Traces(), stamped_events(Usage(input_tokens=7, output_tokens=1))
+    for name in ("error", "request", "usage"):
+        traces.plugin.on_event(given[name])
+    assert [span.status.is_ok for span in traces.spans] == [False, True]
 
 
 def test_an_abandoned_request_leaves_nothing_on_the_next_span():

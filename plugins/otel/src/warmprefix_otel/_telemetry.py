@@ -1,9 +1,9 @@
 """Gathering the events of a request, and making its span when the last one comes."""
 
-import threading
 import time
+from collections import OrderedDict
+from typing import TypeVar
 
-from cachetools import LRUCache
 from opentelemetry import trace
 
 from warmprefix import Event, hookimpl
@@ -11,8 +11,10 @@ from warmprefix.toolkit import ModelError, TokenUsage
 
 from ._attributes import span_attributes
 
-# A request that is abandoned has no last event, so what was gathered for it has to age out.
-_MAX_OPEN_REQUESTS = 10_000
+_MAX_REQUESTS = 10_000
+
+_Request = tuple[str, float]
+Value = TypeVar("Value")
 
 
 class Telemetry:
@@ -24,19 +26,23 @@ class Telemetry:
 
     def __init__(self, tracer_provider: trace.TracerProvider | None = None) -> None:
         self._tracer = trace.get_tracer("warmprefix", tracer_provider=tracer_provider)
-        self._lock = threading.Lock()
-        self._open_requests: LRUCache[tuple[str, float], list[Event]] = LRUCache(_MAX_OPEN_REQUESTS)
+        # Each use of these is one atomic call, so they need no lock, and an interrupt cannot damage them.
+        self._open: OrderedDict[_Request, list[Event]] = OrderedDict()
+        self._ended: OrderedDict[_Request, None] = OrderedDict()
 
     @hookimpl
     def on_event(self, event: Event) -> None:
         """Add the event to its request's span, and end the span if the event is the last."""
         request = (event.conversation, event.time)
-        with self._lock:
-            events = [*self._open_requests.pop(request, ()), event]
-            if not isinstance(event, TokenUsage | ModelError):
-                self._open_requests[request] = events
-                return
-        self._make_span(events)
+        earlier = self._open.pop(request, [])
+        if isinstance(event, TokenUsage) and not earlier and request in self._ended:
+            return  # It follows the error that has ended its span.
+        events = [*earlier, event]
+        if _may_be_last(event):
+            _keep(self._ended, request, None)
+            self._make_span(events)
+        else:
+            _keep(self._open, request, events)
 
     def _make_span(self, events: list[Event]) -> None:
         last = events[-1]
@@ -47,9 +53,21 @@ class Telemetry:
             attributes=attributes,
             start_time=_nanoseconds(last.time),
         )
-        if isinstance(last, ModelError):
+        if any(isinstance(event, ModelError) for event in events):
             span.set_status(trace.StatusCode.ERROR)
         span.end(_nanoseconds(max(time.time(), last.time)))  # The clock may have been set back.
+
+
+def _may_be_last(event: Event) -> bool:
+    if isinstance(event, ModelError):
+        return event.error != "Abandoned"  # Only then is a usage sure to follow.
+    return isinstance(event, TokenUsage)
+
+
+def _keep(table: OrderedDict[_Request, Value], request: _Request, value: Value) -> None:
+    table[request] = value
+    if len(table) > _MAX_REQUESTS:
+        table.popitem(last=False)
 
 
 def _nanoseconds(seconds: float) -> int:
