@@ -1,10 +1,11 @@
 """One request: rewrite it, wait for a twin, send it, and fall back step by step to what the caller gave."""
 
+import _thread
 import logging
 import re
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from warmprefix import ConfigError
@@ -62,19 +63,29 @@ def flow(request: HttpRequest, *, pin_system: bool) -> Generator[HttpRequest | _
     if rewrite is None:
         return
 
+    twin = None
     try:
-        if rewrite.twin and rewrite.twin.must_wait:
-            yield _Wait(rewrite.twin, rewrite.adapter.config.prompt_cache.coalesce_seconds)
+        with _failing_open():
+            twin = rewrite.join_twins()
+        if twin and twin.must_wait:
+            yield _Wait(twin, rewrite.adapter.config.prompt_cache.coalesce_seconds)
         response: HttpResponse = yield rewrite.request
         for _ in range(_MOST_RETRIES):
             if not _is_refusal(response) or not rewrite.drop_refused(response):
                 break
             response = yield rewrite.request
-        if rewrite.twin:
-            rewrite.twin.release(cached=response.ok)
-    finally:
-        if rewrite.twin:
-            rewrite.twin.release(cached=False)
+        if twin:
+            twin.release(cached=response.ok)
+    except GeneratorExit:
+        # A dropped task is being collected, perhaps while this very thread holds the lock that `release` takes.
+        if twin:
+            with suppress(RuntimeError):  # The interpreter is shutting down.
+                _thread.start_new_thread(twin.release, (False,))  # `threading` would take a lock too.
+        raise
+    except BaseException:
+        if twin:
+            twin.release(cached=False)
+        raise
 
     if _is_refusal(response) and rewrite.give_up(response):
         response = yield rewrite.request
@@ -99,7 +110,7 @@ def _begin(request: HttpRequest, pin_system: bool) -> "_Rewrite | None":
 
 
 class _Rewrite:
-    """What to send next. Each method that returns True has put another request in `request`, and none raises."""
+    """What to send next. Each method that returns True has put another request in `request`, and does not raise."""
 
     def __init__(self, given: HttpRequest, given_body: dict[str, Any], prompt: Prompt) -> None:
         self.adapter = prompt.target.adapter
@@ -112,7 +123,10 @@ class _Rewrite:
         self._without_thinking = False
         self._is_unexplained = False
         self._build()
-        self.twin = self._caching.twin(self._body)
+
+    def join_twins(self) -> Twin | None:
+        """From here on other requests may wait for this one, so the caller must release it."""
+        return self._caching.twin(self._body)
 
     def _build(self) -> None:
         unmarked = self._prompt.body()

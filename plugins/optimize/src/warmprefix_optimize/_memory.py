@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cachetools import LRUCache
 
@@ -39,10 +39,19 @@ class Table(Generic[Value]):
     def put(self, key: Hashable, value: Value) -> None:
         """A value that is larger than the whole table is not kept."""
         with self.lock:
-            self._entries.pop(key, None)
+            self.pop(key)
             if self._entries.getsizeof(value) <= self._limit:
-                self._entries[key] = value
+                self._change(self._entries.__setitem__, key, value)
 
     def pop(self, key: Hashable) -> Value | None:
         with self.lock:
-            return self._entries.pop(key, None)
+            value: Value | None = self._change(self._entries.pop, key, None)
+            return value
+
+    def _change(self, method: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return method(*arguments)
+        except BaseException:
+            # An interrupt in mid-change would damage the entries for good. Losing them costs only misses.
+            self._entries = LRUCache(self._limit, self._size_of)
+            raise

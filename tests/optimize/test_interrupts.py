@@ -1,0 +1,65 @@
+"""Neither Ctrl-C nor the garbage collector leaves anything that holds up a later request."""
+
+import asyncio
+import gc
+import queue
+import signal
+import sys
+import threading
+from itertools import count
+
+import httpx2
+
+from support import RULES
+from warmprefix.toolkit import Twin
+from warmprefix_optimize import optimize
+from warmprefix_optimize._memory import Table
+
+
+def test_a_table_works_after_ctrl_c_at_any_call_in_a_change():
+    for nth in count():
+        table = Table[str](2)
+        table.put(0, "old")
+        table.put(1, "old")
+        calls = count()
+
+        def interrupt(frame, event, argument, calls=calls, nth=nth):
+            if event in ("call", "c_return") and next(calls) == nth:
+                signal.raise_signal(signal.SIGINT)
+
+        try:
+            sys.setprofile(interrupt)
+            table.put(2, "interrupted")
+            sys.setprofile(None)
+            break
+        except KeyboardInterrupt:
+            sys.setprofile(None)
+
+        for key in range(3, 9):
+            table.put(key, "new")
+        assert [key for key in range(9) if table.get(key)] == [7, 8]
+    assert nth > 5
+
+
+def test_a_dropped_request_frees_its_twins_outside_the_collector(monkeypatch):
+    releasers = queue.SimpleQueue()
+    release = Twin.release
+
+    def noting_release(twin, cached):
+        release(twin, cached)
+        releasers.put(threading.get_ident())
+
+    async def never_answer(request):
+        await asyncio.Future()
+
+    async def post_and_drop():
+        client = optimize(httpx2.AsyncClient(transport=httpx2.MockTransport(never_answer)))
+        body = {"model": "claude-opus-5-5", "system": RULES, "messages": [{"role": "user", "content": "Hi"}]}
+        request = client.post("http://mock.invalid/v1/messages", json=body)
+        request.send(None)
+        del request
+        gc.collect()
+
+    monkeypatch.setattr(Twin, "release", noting_release)
+    asyncio.run(post_and_drop())
+    assert releasers.get(timeout=60) != threading.get_ident()
