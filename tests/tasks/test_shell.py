@@ -76,12 +76,22 @@ def test_any_id_is_one_argument(tasks, shell):
 
 @pytest.mark.parametrize("kind", ["assignment", "comment", "wake_up", "quick_create"])
 def test_clean_up_cannot_hide_a_failed_post(tasks, kinds, shell, tmp_path, kind):
-    (body := tmp_path / ".task-body.md").write_text("Answer")
     post = lines(tasks.run(kinds[kind]))[-1]
+    (body := tmp_path / post.split()[-1]).write_text("Answer")
     assert shell(post, ACME_STATUS="3")[0] == 3
     assert body.read_text() == "Answer"
     assert shell(post)[0] == 0
     assert not body.exists()
+
+
+def test_runs_that_share_a_folder_do_not_share_a_body_file(tasks):
+    def body_file(task):
+        return lines(tasks.run(task))[-1].split()[-1]
+
+    comments = [Comment(issue="1", thread=thread, text=text) for thread in "ab" for text in ("Why?", "How?")]
+    work = [*comments, Assignment(issue="1"), Assignment(issue="2")]
+    assert len({body_file(task) for task in work}) == len(work)
+    assert body_file(Assignment(issue="1")) == body_file(Assignment(issue="1"))
 
 
 def test_a_template_may_use_variables_json_and_standard_input(shell, tmp_path):
@@ -144,7 +154,7 @@ def test_a_command_may_take_no_id(commands, name, task):
 
 def test_a_post_may_take_no_id_but_needs_its_file(commands):
     tasks = Tasks(commands | {"post_comment": "acme post < {file}"})
-    assert lines(tasks.run(Assignment(issue="1")))[-1] == "acme post < .task-body.md && rm -- .task-body.md"
+    assert lines(tasks.run(Assignment(issue="1"), body_file="a.md"))[-1] == "acme post < a.md && rm -- a.md"
     with pytest.raises(TaskError, match=r"lacks \{file\}"):
         Tasks({"post_comment": "acme post"})
 

@@ -1,5 +1,6 @@
 """The stable brief, and each run's prompt."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -103,17 +104,20 @@ class Tasks:
         apps: Sequence[str] = (),
         parent_issue: str | None = None,
         branch: str | None = None,
-        body_file: str = ".task-body.md",
+        body_file: str | None = None,
         resume_failed: bool = False,
         permitted_skills: SkillLookup | None = None,
     ) -> Run:
         """The prompt and skills for one run of `task`. Raises TaskError for a bad value or a missing command.
 
-        `body_file` is where the agent writes what it posts. `permitted_skills` gives the reference for the id in a
-        `slash://skill/` link, or None to ignore the link. Linked skills are fetched here, to name them.
+        `body_file` is where the agent writes what it posts; by default each task has its own. `permitted_skills`
+        gives the reference for the id in a `slash://skill/` link, or None to ignore the link. Linked skills are
+        fetched here, to name them.
         """
         if not isinstance(task, BaseTask):
             raise TaskError(f"Expected a task such as Assignment(issue=...), not {type(task).__name__}.")
+        if body_file is None:
+            body_file = _body_file_of(task)
         context = RunContext(
             authorised_by=authorised_by, apps=apps, parent_issue=parent_issue, branch=branch, body_file=body_file
         )
@@ -165,6 +169,13 @@ class Tasks:
             if placeholder not in values:
                 values[placeholder] = self._commands.line(placeholder, ids or {})
         return fill(template, values)
+
+
+def _body_file_of(task: Task) -> str:
+    """With one name for all, runs that share a folder would post each other's answers."""
+    fields = json.dumps(task.model_dump(exclude_defaults=True), default=str)
+    digest = hashlib.sha256(f"{task.kind} {fields}".encode()).hexdigest()
+    return f".task-body-{digest[:10]}.md"
 
 
 def _task_sections(task: Task) -> Iterator[tuple[str, dict[str, str]]]:
