@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Annotated
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, cached
 from pydantic import BaseModel, ConfigDict, Field
@@ -47,13 +48,19 @@ class BundleCache:
         self._resolver = resolver
         cache: LRUCache[object, Bundle] = LRUCache(max_bytes, getsizeof=_size)
         # The key is the whole reference: knowing a hash gives no access to another source's bundle.
-        self._get = cached(cache, condition=threading.Condition())(self._fetch)
+        self._get = cached(cache, lock=threading.Lock())(self._fetch)
+        # Plain locks, since an interrupt can leave cachetools' condition waiting for a fetch that nobody makes.
+        self._turns: WeakValueDictionary[SkillRef, threading.Lock] = WeakValueDictionary()
+        self._turns_lock = threading.Lock()
 
     def get(self, ref: SkillRef) -> Bundle:
         """The bundle with this hash. Raises SkillError on a mismatch; the resolver's own errors pass through."""
         if not isinstance(ref, SkillRef):
             raise SkillError(f"Expected a SkillRef, not {type(ref).__name__}. Write SkillRef(id=, source=, hash=).")
-        return self._get(ref)
+        with self._turns_lock:
+            turn = self._turns.setdefault(ref, threading.Lock())
+        with turn:
+            return self._get(ref)
 
     def _fetch(self, ref: SkillRef) -> Bundle:
         bundle = self._resolver(ref)
