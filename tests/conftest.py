@@ -1,9 +1,13 @@
 import os
+import signal
 
 import pytest
 
 from warmprefix.toolkit import reset_memory
 from warmprefix_gemini import close_caches
+
+# A process that runs in the background may have been started with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

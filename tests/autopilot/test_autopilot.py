@@ -1,6 +1,7 @@
 import pytest
 
 from drives import every_drive
+from runs import agent, work
 from support import ANTHROPIC, MODELS, RESPONSES, breaks, calling, events, requests, results, start
 from warmprefix import Config, ConfigError, Conversation
 from warmprefix_autopilot import Autopilot
@@ -29,6 +30,30 @@ def test_how_many_pings_a_wait_gets(emulator, replies, expected):
         chat.send(results(chat) or "hi")
     emulator.advance(A_DAY)
     assert pings(chat) == expected
+
+
+def test_pings_stop_at_a_miss_until_a_send_hits(emulator):
+    emulator.respond = agent
+    chat = piloted(emulator)
+    for _ in range(3):
+        chat.send(results(chat) or "go")
+        emulator.drop_caches()
+        emulator.advance(A_DAY)
+    assert pings(chat) == 1
+    work(chat, 2, 10)
+    emulator.advance(A_DAY)
+    assert pings(chat) == 4
+
+
+def test_no_ping_follows_when_the_machine_slept_through_the_expiry(emulator, monkeypatch):
+    chat = piloted(emulator)
+    emulator.script(calling())
+    chat.send("go")
+    with monkeypatch.context() as asleep:
+        asleep.setattr(emulator, "_run_timers", lambda: None)
+        emulator.advance(301)
+    emulator.advance(A_DAY)
+    assert len(requests(emulator)) == 1
 
 
 def test_a_slow_tool_finds_the_entry_warm(emulator):
@@ -74,16 +99,6 @@ def test_task_modes_hour_gives_way_to_pings(emulator, keep_warm, seconds):
     assert [event.lifetime_seconds for event in events(chat, "model.request")] == [seconds] * 2
 
 
-def agent(exchange):
-    asks_for_summary = "Write a summary" in str(exchange.body)
-    return "What has been done so far." if asks_for_summary else calling()
-
-
-def work(chat, steps, tokens, drive=Conversation.send):
-    for step in range(steps):
-        drive(chat, results(chat, f"{step:03} " * tokens) or "go")
-
-
 def test_results_are_cleared_in_rare_large_batches(emulator):
     emulator.respond = agent
     chat = piloted(emulator)
@@ -92,6 +107,26 @@ def test_results_are_cleared_in_rare_large_batches(emulator):
     work(chat, 33, 4000)
     assert breaks(chat) in ([("clear", "messages")] * count for count in range(3, 8))
     assert max(request.input_tokens for request in requests(emulator)) < 60_000
+
+
+@pytest.mark.parametrize("model", [*MODELS, "openai-chat:a-model-of-unknown-window"])
+@pytest.mark.parametrize("compact", [True, False])
+def test_a_clearing_is_not_followed_by_one_at_each_step(emulator, model, compact):
+    emulator.respond = agent
+    chat = piloted(emulator, model, Autopilot(compact=compact))
+    work(chat, 30, 4000)
+    assert 1 <= len(breaks(chat)) <= 5
+
+
+@pytest.mark.parametrize(("wait", "expected"), [(10, []), (400, [("clear", "messages")])])
+def test_results_are_cleared_early_when_the_entry_has_expired(emulator, wait, expected):
+    emulator.respond = agent
+    chat = piloted(emulator, autopilot=Autopilot(keep_warm=False, compact=False))
+    chat.send("word" * 50_000)
+    work(chat, 9, 4000)
+    emulator.advance(wait)
+    work(chat, 1, 4000)
+    assert breaks(chat) == expected
 
 
 @pytest.mark.parametrize(("limit", "reason"), [(50_000, "compact"), (400_000, "clear"), (False, "clear")])
@@ -149,16 +184,6 @@ def test_a_limit_below_the_prefix_does_not_summarise_at_every_step(emulator):
     chat = piloted(emulator, autopilot=Autopilot(compact=4000))
     work(chat, 10, 20)
     assert not breaks(chat)
-
-
-def test_the_compaction_stands_when_the_second_send_fails():
-    emulator = Emulator(strict=True, context_window=9000, respond=agent)
-    chat = piloted(emulator, autopilot=Autopilot(keep_warm=False))
-    work(chat, 3, 100)
-    with pytest.raises(Exception, match="too long"):
-        work(chat, 1, 9000)
-    assert "What has been done" in chat.messages[0].text
-    assert chat.send(results(chat, "A shorter result")).tool_calls
 
 
 def test_other_errors_pass_and_nothing_is_summarised(emulator):

@@ -129,7 +129,7 @@ def test_compaction(emulator, model):
 
 
 @pytest.mark.parametrize("model", [ANTHROPIC, RESPONSES])
-def test_compaction_keeps_appended_and_masked_tools(emulator, model):
+def test_compaction_keeps_appended_tools_and_drops_masked_ones(emulator, model):
     chat = start(emulator, model)
     chat.send("one")
     chat.set_tools([*TOOLS[1:], Tool(name="late", description="Came late.")])
@@ -137,13 +137,8 @@ def test_compaction_keeps_appended_and_masked_tools(emulator, model):
         chat.send(text)
     asyncio.run(chat.acompact(keep=1))
     chat.send("five")
-    assert [sent(emulator).count(text) for text in ("Came late.", "unavailable: edit", '"four"', '"three"')] == [
-        1,
-        1,
-        1,
-        0,
-    ]
-    assert breaks(chat) == [("compact", "messages")]
+    assert [sent(emulator).count(text) for text in ("Came late.", '"four"', '"three"', "edit")] == [1, 1, 0, 0]
+    assert breaks(chat) == [("compact", "tools")]
 
 
 def test_a_failed_or_needless_compaction_changes_nothing(emulator):

@@ -239,7 +239,10 @@ def test_a_plugins_tool_stays_through_set_tools_and_gives_way_to_the_users():
 def test_a_plugins_tool_follows_the_plugin_across_loads():
     saved = with_tools(fetch, plugins=[Searching()]).dumps()
     assert list(offered(Conversation.loads(saved, tools=[]))) == ["grep"]
-    assert list(offered(Conversation.loads(saved, plugins=[]))) == ["fetch"]
+    without = Conversation.loads(saved, plugins=[])
+    assert list(offered(without)) == ["fetch", "grep"]
+    without.rebuild()
+    assert list(offered(without)) == ["fetch"]
     assert Conversation.loads(saved, plugins=[Searching()]).dumps() == saved
 
 

@@ -23,7 +23,7 @@ def test_the_state_is_never_ahead_of_the_journal(emulator, path, monkeypatch):
     chat.send("one")
     before = chat.messages, chat.usage, chat.dumps()
 
-    def full_disk(self, lines):
+    def full_disk(self, lines, end):
         raise StorageError("No space")
 
     with monkeypatch.context() as patch:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 import weakref
 
 import pytest
@@ -52,8 +53,12 @@ def test_nothing_is_tidied_while_the_entry_may_live_or_in_mid_turn(emulator):
     assert not breaks(chat)
 
 
+def unnumbered(text):
+    return re.sub(r'"place":\{.*?\},', "", text).replace('"version": 3', '"version": 1')
+
+
 def test_nothing_is_tidied_after_an_ask_of_unknown_time(emulator):
-    saved = changing(emulator).dumps() + '{"usage":{"input_tokens":5}}\n'  # As version 1 saved an ask.
+    saved = unnumbered(changing(emulator).dumps()) + '{"usage":{"input_tokens":5}}\n'  # As version 1 saved an ask.
     emulator.advance(TWO_DAYS)
     assert "OLD TONE" in str(Conversation.loads(saved).preview("three"))
 

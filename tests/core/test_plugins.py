@@ -62,12 +62,15 @@ def test_a_users_layer_replaces_a_plugins_and_other_twins_are_refused(emulator):
         start(emulator, ANTHROPIC, plugins=[offers, Offers(Layer(id="extra", render="again"))])
 
 
-def test_a_plugins_layers_stand_after_loads_unless_plugins_are_passed(emulator):
+def test_an_omitted_plugins_layers_are_kept_until_a_rebuild(emulator):
     chat = start(emulator, ANTHROPIC, plugins=[Offers(Layer(id="guard", render="Be careful."))])
     chat.send("hi")
     own = [layer for layer in chat.layers if layer.id == "rules"]
     assert "now empty" not in str(Conversation.loads(chat.dumps(), layers=own).preview("more"))
-    assert "now empty" in str(Conversation.loads(chat.dumps(), layers=own, plugins=[]).preview("more"))
+    without = Conversation.loads(chat.dumps(), layers=own, plugins=[])
+    assert "now empty" not in str(without.preview("more"))
+    without.rebuild()
+    assert "Be careful." not in str(without.preview("more"))
 
 
 def test_a_failing_observer_is_logged_and_others_still_hear(emulator, caplog):

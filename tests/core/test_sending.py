@@ -84,7 +84,7 @@ def test_an_sdk_error_reaches_the_caller_and_changes_nothing(emulator, model, dr
 
 
 @every_model
-def test_an_abandoned_or_cut_stream_keeps_nothing(emulator, model):
+def test_an_abandoned_or_cut_stream_keeps_only_its_cost(emulator, model):
     chat = start(emulator, model)
     emulator.script(*["A reply that comes in several pieces."] * 2)
     with chat.stream("hi") as pieces:
@@ -94,7 +94,7 @@ def test_an_abandoned_or_cut_stream_keeps_nothing(emulator, model):
     emulator.cut_stream(1)
     with pytest.raises(Exception, match=r"(?i)connection|stream|peer"):
         stream(chat, "hi")
-    assert (chat.messages, chat.usage) == ((), Usage())
+    assert (chat.messages, chat.usage.incomplete_requests) == ((), 2)
 
 
 def test_a_cancelled_call_keeps_nothing(emulator):

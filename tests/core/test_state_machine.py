@@ -6,9 +6,10 @@ WARMPREFIX_EXAMPLES sets how many sequences each model gets, and WARMPREFIX_SEED
 import asyncio
 import json
 import os
+import re
 import tempfile
 import time
-from itertools import count, islice
+from itertools import count, islice, product
 from pathlib import Path
 
 import pytest
@@ -24,10 +25,14 @@ from hypothesis.stateful import (
 )
 from pydantic import BaseModel, Field
 
+import drives
 import hostile
-from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, RULES, breaks, events, requests, results
+from interrupting import interrupted
+from runs import asks_for_summary
+from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, RULES, breaks, calling, events, requests, results
 from warmprefix import Config, Conversation, ConversationError, Layer, Message, Text, ToolCall
 from warmprefix.toolkit import reset_memory
+from warmprefix_autopilot import Autopilot
 from warmprefix_gemini import close_caches
 from warmprefix_testing import Emulator
 
@@ -48,6 +53,9 @@ OTHER_MODELS = [
 KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, CHAT)
 APPEND_TOOLS = (ANTHROPIC, RESPONSES)
 TWO_DAYS = 2 * 24 * 3600
+WINDOW = 40_000
+TOO_LONG = r"(?i)too long|exceed|maximum context"
+PARTS = ("keep_warm", "clear_results", "compact")
 
 
 class Report(BaseModel):
@@ -60,13 +68,17 @@ class Tree(BaseModel):
 
 
 outputs = st.sampled_from([None, None, None, Report, Tree, list[int], dict[str, int]])
+sizes = st.sampled_from([10, 3000, WINDOW // 3, WINDOW * 3 // 4, WINDOW, 5 * WINDOW])
+ways = st.sampled_from([drives.send, drives.asend, drives.stream, drives.astream])
 
 
 def has_claude_image(exchange):
     return '"type": "image"' in json.dumps(exchange.body)
 
 
-class Machine(RuleBasedStateMachine):
+class BaseMachine(RuleBasedStateMachine):
+    """The changes that make no request."""
+
     def __init__(self, model, strategy, monkeypatch):
         super().__init__()
         self.first_model = model
@@ -110,7 +122,107 @@ class Machine(RuleBasedStateMachine):
     def reply_with(self, turn):
         self.emulator.respond = lambda _: turn
 
-    # Requests.
+    @rule(turns=st.integers(1, 2))
+    def rewind(self, turns):
+        before = self.chat.dumps()
+        try:
+            self.chat.rewind(turns)
+        except ConversationError:
+            assert self.chat.dumps() == before
+        else:
+            self.last_send = None
+
+    @rule(keep=st.integers(0, 2))
+    def clear_results(self, keep):
+        self.chat.clear_results(keep=keep)
+        self.may_break = True
+
+    @rule()
+    def note(self):
+        self.queued_notes.append(self.unique("note"))
+        self.chat.note(self.queued_notes[-1])
+
+    @rule(id=st.sampled_from(["rules", "git", "todo"]), empty=st.booleans())
+    def change_layer(self, id, empty):
+        self.layer_texts[id] = "" if empty else self.unique(id)
+
+    @rule(rebuild=st.booleans())
+    def render_again(self, rebuild):
+        if rebuild:
+            self.chat.rebuild()
+            self.may_break = True
+        else:
+            self.chat.refresh()
+
+    @rule(tools=hostile.tool_sets)
+    def set_tools(self, tools):
+        redefines = any(tool in hostile.REDEFINED_TOOLS for tool in tools)
+        self.may_break |= redefines or self.chat.model not in APPEND_TOOLS or self.last_send is None
+        self.tools = tools
+        self.chat.set_tools(tools)
+
+    @rule(model=st.sampled_from(MODELS) | st.sampled_from(OTHER_MODELS))
+    def switch_model(self, model):
+        self.chat.switch_model(model, client=self.client(model))
+        self.may_break = True
+
+    @rule(way=st.sampled_from(["journal", "loads", "fork"]))
+    def reopen(self, way):
+        old = self.chat
+        given = [*results(old), "Next?"]  # A load cannot know that an open call never began, and says so.
+        next_body = old.preview(given)
+        old.close()
+        if way == "journal":
+            if self.journal.read_text(encoding="utf-8") != old.dumps():
+                self.journal.write_text(old.dumps(), encoding="utf-8")  # A fork or a loaded copy has no journal.
+            self.chat = Conversation(old.model, journal=self.journal, **self.arguments(old.model))
+        elif way == "loads":
+            self.chat = Conversation.loads(old.dumps(), **self.arguments(old.model))
+        else:
+            self.chat = old.fork()
+        assert self.chat.messages == old.messages
+        if way != "fork":  # A fork makes a message of what was added, so that it can be shared.
+            assert self.chat.preview(given) == next_body
+
+    @rule(back=st.integers(1, 4))
+    def fork_earlier(self, back):
+        old = self.chat
+        old.close()
+        self.chat = old.fork(max(len(old.messages) - back, 0))
+        self.last_send = None
+
+    @rule(seconds=st.sampled_from([200, 4000, TWO_DAYS]), drop=st.booleans())
+    def wait(self, seconds, drop):
+        self.emulator.advance(seconds)
+        self.may_break = True  # Any wait may be the one that ends the entry's life.
+        if drop:
+            self.emulator.drop_caches()
+
+    @invariant()
+    def nothing_is_refused(self):
+        for exchange in self.emulator.refusals:
+            assert self.is_expected(exchange), f"{exchange.model}: {exchange.response}"
+
+    def is_expected(self, refusal):
+        """Nobody can know that the provider has lost a cache, so its use is refused once."""
+        return (refusal.api == "gemini.caches" or "cachedContent" in refusal.body) and refusal.status == 403
+
+    @invariant()
+    def every_break_is_declared(self):
+        for event in events(self.chat, "ctx.prefix.break"):
+            assert event.declared, event
+
+    def teardown(self):
+        if self.chat:
+            self.chat.close()
+        close_caches()
+        reset_memory()
+        self.folder.cleanup()
+        assert not self.emulator.gemini_caches
+
+
+class Machine(BaseMachine):
+    """Hostile input in a window that never fills, with the prefix checked at each send."""
 
     @rule(
         turn=hostile.turns,
@@ -179,7 +291,7 @@ class Machine(RuleBasedStateMachine):
             task.cancel()
             await asyncio.wait([task])
 
-        before = self.chat.dumps()
+        before = self.chat.messages
         given = results(self.chat) or "Go on."
         path = "enerateContent" if self.chat.model.startswith("gemini") else ""
         self.reply_with("A reply in several pieces.")
@@ -199,7 +311,29 @@ class Machine(RuleBasedStateMachine):
                 self.emulator.cut_stream(1)
             with pytest.raises(Exception, match=r"(?i)down|connection|peer|stream"), self.chat.stream(given) as stream:
                 assert stream.reply
-        assert self.chat.dumps() == before
+        assert self.chat.messages == before
+
+    @rule(moment=st.integers(1, 600), action=st.sampled_from(["send", "add", "dumps"]))
+    def interrupt(self, moment, action):
+        self.reply_with("A reply.")
+        arguments = [] if action == "dumps" else [results(self.chat) or "Go on."]
+        interrupted(lambda: getattr(self.chat, action)(*arguments), moment if action == "send" else moment % 20)
+        if action == "send":  # It may have been kept or not.
+            self.last_send = None
+            self.queued_notes = [note for note in self.queued_notes if note not in str(self.chat.messages)]
+        assert Conversation.loads(self.chat.dumps()).messages == self.chat.messages
+
+    @rule(model=st.sampled_from(MODELS))
+    def fail_over_and_back(self, model):
+        first = self.chat.model
+        self.reply_with("A reply.")
+        self.chat.switch_model(model, client=self.client(model))
+        self.chat.send(results(self.chat) or "Go on.")
+        self.chat.switch_model(first)
+        self.chat.send("And now?")
+        assert requests(self.emulator)[-1].model in first
+        self.last_send = None
+        self.queued_notes = []
 
     @rule(turn=hostile.turns, output=outputs)
     def ask(self, turn, output):
@@ -219,8 +353,6 @@ class Machine(RuleBasedStateMachine):
     def compact(self, keep):
         self.reply_with("A summary.")
         self.may_break |= self.chat.compact(keep=keep) is not None
-
-    # Changes that make no request.
 
     @precondition(lambda self: self.chat.pending_calls)
     @rule(index=st.integers(0, 11), content=hostile.result_contents, run=st.booleans())
@@ -242,116 +374,100 @@ class Machine(RuleBasedStateMachine):
         part = ToolCall(id="twin", name="a", arguments={}) if calls else Text(text="Said elsewhere.")
         self.chat.add(Message(role="assistant", parts=(part,)))
 
-    @rule(turns=st.integers(1, 2))
-    def rewind(self, turns):
-        before = self.chat.dumps()
+
+class PilotedMachine(BaseMachine):
+    """Sizes up to several windows, under the autopilot."""
+
+    def __init__(self, model, parts, monkeypatch):
+        super().__init__(model, "auto", monkeypatch)
+        self.emulator.context_window = WINDOW
+        self.parts = parts
+
+    def arguments(self, model):
+        return super().arguments(model) | {"plugins": [Autopilot(**self.parts)]}
+
+    def reply_with(self, turn):
+        self.emulator.respond = lambda exchange: "A summary." if asks_for_summary(exchange) else turn
+
+    def try_to_send(self, drive, given):
+        """False if it is refused as too long, which must change nothing."""
+        before = self.chat.messages
         try:
-            self.chat.rewind(turns)
-        except ConversationError:
-            assert self.chat.dumps() == before
-        else:
-            self.last_send = None
+            drive(self.chat, given)
+        except Exception as error:
+            if not re.search(TOO_LONG, str(error)):
+                raise
+            assert self.chat.messages == before
+            return False
+        return True
 
-    @rule(keep=st.integers(0, 2))
-    def clear_results(self, keep):
-        self.chat.clear_results(keep=keep)
-        self.may_break = True
+    @rule(sizes=st.lists(sizes, min_size=1, max_size=3), drive=ways, add=st.booleans())
+    def run_tools(self, sizes, drive, add):
+        self.reply_with(calling(*["grep"] * len(sizes)))
+        is_sent = self.try_to_send(drive, results(self.chat) or "Go on.")
+        texts = [self.unique("result") + "word" * size for size in sizes]
+        given = [call.result(text) for call, text in zip(self.chat.pending_calls, texts, strict=False)]
+        if is_sent and given:
+            if add:
+                self.chat.add(given)
+            is_sent = self.try_to_send(drive, None if add else given)
+        assert is_sent or not self.parts["compact"]
+        assert not is_sent or all(result.text in self.chat.dumps() for result in given)
 
-    @rule()
-    def note(self):
-        self.queued_notes.append(self.unique("note"))
-        self.chat.note(self.queued_notes[-1])
+    @rule(size=sizes, drive=ways)
+    def paste(self, size, drive):
+        self.reply_with("Noted.")
+        since = len(requests(self.emulator))
+        is_sent = self.try_to_send(drive, "word" * size)
+        assert is_sent or size > WINDOW / 2 or not self.parts["compact"]
+        if size > 4 * WINDOW:
+            assert not any(map(asks_for_summary, requests(self.emulator)[since:]))
 
-    @rule(id=st.sampled_from(["rules", "git", "todo"]), empty=st.booleans())
-    def change_layer(self, id, empty):
-        self.layer_texts[id] = "" if empty else self.unique(id)
+    @rule(moment=st.integers(1, 1500), size=sizes)
+    def interrupt(self, moment, size):
+        self.reply_with(calling())
+        given = results(self.chat, "word" * size) or "Go on."
+        interrupted(lambda: self.try_to_send(drives.send, given), moment)
+        assert Conversation.loads(self.chat.dumps()).messages == self.chat.messages
 
-    @rule(rebuild=st.booleans())
-    def render_again(self, rebuild):
-        if rebuild:
-            self.chat.rebuild()
-            self.may_break = True
-        else:
-            self.chat.refresh()
+    @rule(model=st.sampled_from(MODELS))
+    def fail_over_and_back(self, model):
+        first = self.chat.model
+        self.reply_with("A reply.")
+        for target, client in ((model, self.client(model)), (first, None)):
+            self.chat.switch_model(target, client=client)
+            assert self.try_to_send(drives.send, results(self.chat) or "Go on.") or not self.parts["compact"]
+            assert requests(self.emulator)[-1].model in target
 
-    @rule(tools=hostile.tool_sets)
-    def set_tools(self, tools):
-        redefines = any(tool in hostile.REDEFINED_TOOLS for tool in tools)
-        self.may_break |= redefines or self.chat.model not in APPEND_TOOLS or self.last_send is None
-        self.tools = tools
-        self.chat.set_tools(tools)
-
-    @rule(model=st.sampled_from(MODELS) | st.sampled_from(OTHER_MODELS))
-    def switch_model(self, model):
-        self.chat.switch_model(model, client=self.client(model))
-        self.may_break = True
-
-    @rule(way=st.sampled_from(["journal", "loads", "fork"]))
-    def reopen(self, way):
-        old = self.chat
-        next_body = old.preview("Next?")
-        old.close()
-        if way == "journal":
-            if self.journal.read_text(encoding="utf-8") != old.dumps():
-                self.journal.write_text(old.dumps(), encoding="utf-8")  # A fork or a loaded copy has no journal.
-            self.chat = Conversation(old.model, journal=self.journal, **self.arguments(old.model))
-        elif way == "loads":
-            self.chat = Conversation.loads(old.dumps(), **self.arguments(old.model))
-        else:
-            self.chat = old.fork()
-        assert self.chat.messages == old.messages
-        if way != "fork":  # A fork makes a message of what was added, so that it can be shared.
-            assert self.chat.preview("Next?") == next_body
-
-    @rule(back=st.integers(1, 4))
-    def fork_earlier(self, back):
-        old = self.chat
-        old.close()
-        self.chat = old.fork(max(len(old.messages) - back, 0))
-        self.last_send = None
-
-    @rule(seconds=st.sampled_from([200, 4000, TWO_DAYS]), drop=st.booleans())
-    def wait(self, seconds, drop):
-        self.emulator.advance(seconds)
-        self.may_break = True  # Any wait may be the one that ends the entry's life.
-        if drop:
-            self.emulator.drop_caches()
-
-    @invariant()
-    def nothing_is_refused(self):
-        for exchange in self.emulator.refusals:
-            # Nobody can know that the provider has lost a cache, so its use is refused once.
-            uses_cache = exchange.api == "gemini.caches" or "cachedContent" in exchange.body
-            assert uses_cache and exchange.status == 403, f"{exchange.model}: {exchange.response}"
-
-    @invariant()
-    def every_break_is_declared(self):
-        for event in events(self.chat, "ctx.prefix.break"):
-            assert event.declared, event
-
-    def teardown(self):
-        if self.chat:
-            self.chat.close()
-        close_caches()
-        reset_memory()
-        self.folder.cleanup()
-        assert not self.emulator.gemini_caches
+    def is_expected(self, refusal):
+        return super().is_expected(refusal) or re.search(TOO_LONG, str(refusal.response))
 
 
-@pytest.mark.parametrize(("model", "strategy"), [*((model, "auto") for model in MODELS), (GEMINI, "explicit")])
-def test_any_sequence_of_operations(model, strategy, monkeypatch):
+def explore(make_machine, name, examples, steps):
     # A seed for each case, or all of them would draw the same sequences.
-    @seed(f"{os.environ.get('WARMPREFIX_SEED', 0)} {model} {strategy}")
+    @seed(f"{os.environ.get('WARMPREFIX_SEED', 0)} {name}")
     def machine():
-        return Machine(model, strategy, monkeypatch)
+        return make_machine()
 
     run_state_machine_as_test(
         machine,
         settings=settings(
-            max_examples=int(os.environ.get("WARMPREFIX_EXAMPLES", 12)),
-            stateful_step_count=40,
+            max_examples=int(os.environ.get("WARMPREFIX_EXAMPLES", examples)),
+            stateful_step_count=steps,
             database=None,
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),
     )
+
+
+@pytest.mark.parametrize(("model", "strategy"), [*((model, "auto") for model in MODELS), (GEMINI, "explicit")])
+def test_any_sequence_of_operations(model, strategy, monkeypatch):
+    explore(lambda: Machine(model, strategy, monkeypatch), f"{model} {strategy}", examples=12, steps=40)
+
+
+@pytest.mark.parametrize("is_on", product([True, False], repeat=len(PARTS)), ids=str)
+@pytest.mark.parametrize("model", MODELS)
+def test_any_sequence_of_sizes_under_the_autopilot(model, is_on, monkeypatch):
+    parts = dict(zip(PARTS, is_on, strict=True))
+    explore(lambda: PilotedMachine(model, parts, monkeypatch), f"{model} {is_on}", examples=2, steps=20)

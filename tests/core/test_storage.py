@@ -92,10 +92,10 @@ def test_no_secret_is_saved(emulator):
     [
         (lambda text: "", "not a saved conversation"),
         (lambda text: '{"messages": []}', "not a saved conversation"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "newer format version 3"),
-        (lambda text: text[:-30], "line 4, is damaged"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "newer format version 4"),
+        (lambda text: text[:-30], "line 3, is damaged"),
         (lambda text: text.splitlines()[0], "cut short"),
-        (lambda text: text + "[" * 100_000, "line 5"),
+        (lambda text: text + "[" * 100_000, "line 4"),
     ],
 )
 def test_damaged_text_is_named(emulator, damage, message):
@@ -183,7 +183,7 @@ def test_a_second_writer_is_refused_until_the_first_closes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["my notes", "my notes\nmore", '{"format": "warmprefix.conversation", "version": 3}\n{"x']
+    "text", ["my notes", "my notes\nmore", '{"format": "warmprefix.conversation", "version": 4}\n{"x']
 )
 def test_a_foreign_or_newer_file_is_refused_and_left_alone(tmp_path, text):
     (tmp_path / "j").write_text(text)
@@ -201,32 +201,20 @@ def test_resuming_with_another_model_is_a_declared_break(emulator, tmp_path):
     assert "max_tokens" not in emulator.exchanges[-1].body
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda chat: chat.add("Later"),
-        lambda chat: chat.ask("A side question"),
-        Conversation.rewind,
-        lambda chat: chat.clear_results(keep=0),
-    ],
-    ids=["add", "ask", "rewind", "clear_results"],
-)
-def test_the_version_is_raised_once_just_before_the_first_record_that_needs_it(emulator, use):
-    chat = start(emulator, ANTHROPIC)
-    emulator.script(calling())
-    chat.send("one")
-    chat.send(results(chat))
-    version_1 = chat.dumps()
-    assert '"version": 2' not in version_1
-    use(chat)
-    assert chat.dumps().startswith(version_1 + '{"version": 2}\n')
+@pytest.mark.parametrize("name", ["v1-openai", "v2-openai"])
+def test_an_earlier_text_keeps_its_lines_and_is_raised_once_at_its_first_change(name):
+    saved = (SAVED / f"{name}.jsonl").read_text(encoding="utf-8")
+    chat = Conversation.loads(saved)
+    assert chat.dumps() == saved
+    chat.note("Later")
+    assert chat.dumps().startswith(saved + '{"version": 3}\n')
     loaded = Conversation.loads(chat.dumps())
-    loaded.add("More")
-    assert loaded.dumps().count('{"version": 2}') == 1
+    loaded.note("More")
+    assert loaded.dumps().count('{"version": 3}') == 1
 
 
 def test_a_later_version_in_mid_file_is_refused_and_left_alone(tmp_path):
-    text = Conversation(ANTHROPIC).dumps() + '{"version": 3}\n{"unheard_of": 1}\n'
+    text = Conversation(ANTHROPIC).dumps() + '{"version": 4}\n{"unheard_of": 1}\n'
     (tmp_path / "j").write_text(text)
     with pytest.raises(StorageError, match="Upgrade warmprefix"):
         Conversation(ANTHROPIC, journal=tmp_path / "j")

@@ -193,3 +193,24 @@ def test_an_edit_breaks_and_a_rebuild_drops_masked_tools(emulator):
     chat.send("three")
     assert len(emulator.exchanges[-1].body["tools"]) == 1
     assert [(e.reason, e.location.index) for e in events(chat, "ctx.prefix.break")] == [("tools", 1), ("rebuild", 0)]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_masked_tools_never_pile_up_to_an_apis_limit(emulator, model):
+    chat = start(emulator, model)
+    for step in range(12):
+        chat.set_tools([Tool(name=f"tool_{step}_{number}", description="DECLARED") for number in range(30)])
+        chat.send("next")
+        assert sent(emulator).count("DECLARED") <= 128
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_masked_tool_is_dropped_at_the_next_break(emulator, model):
+    chat = start(emulator, model)
+    chat.send("one")
+    chat.set_tools(TOOLS[1:])
+    chat.send("two")
+    assert "Runs edit." in sent(emulator)
+    chat.set_tools([Tool(name="grep", description="Better."), TOOLS[2]])
+    chat.send("three")
+    assert "Runs edit." not in sent(emulator)

@@ -6,6 +6,9 @@ from typing import Any, Self
 
 from .contracts import Reply
 
+LOST_ANSWER_STATUSES = (502, 504)
+"""A gateway's, when the provider may have served the request all the same."""
+
 
 class Attempt:
     """One request, through all its retries. It is current, in any thread or task, during each adapter call for it.
@@ -22,6 +25,12 @@ class Attempt:
         """The adapter's own, such as the stored cache that `attach` chose."""
         self.partial: Callable[[], Reply | None] | None = None
         """A streaming adapter may set this to give what `stream.stop()` keeps."""
+        self.hang_up: Callable[[], bool] = lambda: False
+        """A streaming adapter may set this to end, from another thread, a read that is stalled. True if it did."""
+        self.has_begun = False
+        """Whether any of the response has come."""
+        self.unanswered = 0
+        """How many tries got no answer from the provider, and so may have been billed."""
         self._on_first_chunk = on_first_chunk
         self._on_success: list[Callable[[], object]] = []
         self._tokens: list[Token[Attempt | None]] = []
@@ -37,6 +46,7 @@ class Attempt:
 
     def first_chunk(self) -> None:
         """Say that the response has begun, which makes its cache entry readable."""
+        self.has_begun = True
         if self._on_first_chunk:
             self._on_first_chunk()
 

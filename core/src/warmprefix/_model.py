@@ -1,5 +1,7 @@
 """The base of every contract."""
 
+from functools import partial
+from operator import eq
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,4 +16,5 @@ class Frozen(BaseModel):
 
 def unstored_default(default: Any, **constraints: Any) -> Any:
     """A field that is not written while it has its default, so that it changes no byte for those who do not use it."""
-    return Field(default=default, exclude_if=lambda value: value == default, **constraints)
+    # Not a Python function: pydantic would turn an interrupt that came inside one into an error of its own.
+    return Field(default=default, exclude_if=partial(eq, default), **constraints)

@@ -11,7 +11,7 @@ from .messages import Message, Part
 
 @dataclass(frozen=True)
 class Send:
-    pass
+    result_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,16 @@ class Step:
     """What a ping costs for each cached token, in the same units. None where it may not renew, or may bill output."""
     memory: dict[str, Any] = field(default_factory=dict)
     """This policy's own, for this conversation. It is not saved, and a fork starts with an empty one."""
+    prefix_bytes: int = 0
+    """The size of the last request's tools and system text, which no summary takes away."""
 
-    def send(self) -> Action:
-        """Yield it to send. You are sent the `Reply` or thrown the error, after which you may send again."""
-        return Send()
+    def send(self, result_bytes: int | None = None) -> Action:
+        """Yield it to send. You are sent the `Reply` or thrown the error, after which you may send again.
+
+        With `result_bytes`, the text of the tool results in `input` shares that much room. One that takes more than
+        its share is cut to its start and end, and the stored conversation keeps the whole.
+        """
+        return Send(result_bytes)
 
     def compact(self, keep: int = 2) -> Action:
         """Yield it to do what `Conversation.compact` does. You are sent the summary, or None."""

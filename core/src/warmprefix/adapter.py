@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
+from ._attempt import current_attempt
 from ._entry_points import defined_adapters
 from ._fingerprint import Segment
 from ._model import Frozen
@@ -60,6 +61,9 @@ class Adapter(ABC):
     reusable: ClassVar[bool] = False
     """True lets a later `loads` of a conversation use this very object, even after `close`, and so its `Memo`s."""
 
+    private_options: ClassVar[tuple[str, ...]] = ("extra_body", "extra_headers", "extra_query", "headers", "query")
+    """The options that are never saved. Add your API's credentials, by paths such as `tools.authorization`."""
+
     min_cache_tokens: int = 0
     """The shortest prompt that the provider caches."""
     slack_tokens: int = 0
@@ -108,6 +112,7 @@ class Adapter(ABC):
     async def astream(self, body: dict[str, Any]) -> AsyncGenerator[StreamItem, None]:
         """The async `stream`. By default that is read in a thread."""
         items = self.stream(body)
+        attempt = current_attempt()
         try:
             while True:
                 item = await in_own_thread(partial(next, items, None))
@@ -115,11 +120,22 @@ class Adapter(ABC):
                     return
                 yield item
         finally:
-            if not items.gi_running:  # type: ignore[attr-defined]  # After a cancel, a thread still holds it.
+            if items.gi_running:  # type: ignore[attr-defined]  # After a cancel, a thread still holds it.
+                attempt.hang_up()
+            else:
                 items.close()
 
     def close(self) -> None:  # noqa: B027
         """Release what this adapter alone holds, and never the user's client."""
+
+    @classmethod
+    def takes_client(cls, client: Any) -> bool:
+        """False for another provider's client."""
+        return True
+
+    def destination(self) -> str:
+        """Where requests go. A conversation that was given a client refuses a default one that goes elsewhere."""
+        return ""
 
     # What the API takes.
 
@@ -212,7 +228,7 @@ class Adapter(ABC):
         return hint.ttl_seconds
 
     def longest_retention(self, hint: PromptCacheHint) -> int | None:
-        """After how many seconds an unread entry is certainly gone, or None if that is not known."""
+        """After how many seconds an unread entry is certainly gone. None, for unknown, counts as a day."""
         return None
 
     def write_price(self, hint: PromptCacheHint) -> float | None:

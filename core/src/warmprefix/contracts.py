@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, Self
 from pydantic import Field, PrivateAttr, computed_field, model_validator
 from typing_extensions import TypeVar
 
-from ._model import Frozen
+from ._model import Frozen, unstored_default
 from ._output import Output
 from .errors import ConversationError
 from .messages import Message, ToolCall
@@ -22,6 +22,7 @@ _COUNTS = (
     "cached_input_tokens",
     "cache_creation_input_tokens",
     "cache_observed_input_tokens",
+    "incomplete_requests",
 )
 _FLAGS = ("input_observed", "output_observed", "cache_observed")
 _COMPUTED = ("total_tokens", "cache_hit_ratio")
@@ -45,6 +46,8 @@ class Usage(Frozen):
     cache_observed: bool = False
     cache_observed_input_tokens: int = 0
     """The input of the requests whose reads are known."""
+    incomplete_requests: int = unstored_default(0)
+    """How many requests lack their input or output, as after a stream was left. The counts are then a lower bound."""
 
     @model_validator(mode="before")
     @classmethod
@@ -90,6 +93,8 @@ def total_usage(usages: list[Usage]) -> Usage:
         fields[name] = sum([getattr(usage, name) for usage in usages])
     for name in _FLAGS:
         fields[name] = any(getattr(usage, name) for usage in usages)
+    for name in ("input_observed", "output_observed"):
+        fields[name] &= all(getattr(usage, name) for usage in usages if usage.incomplete_requests)
     return Usage(**fields)
 
 

@@ -12,9 +12,10 @@ from typing_extensions import TypeForm, TypeVar
 from ._output import output_of
 from ._prompt import edits
 from ._prompt.compaction import SUMMARY_PROMPT
+from ._prompt.hint import BYTES_PER_TOKEN
 from ._prompt.input import Input, input_parts
-from ._runtime import compacting, flow, opening, policies
-from ._runtime.effects import arun, run
+from ._runtime import changes, compacting, flow, opening, policies
+from ._runtime.effects import Flow, arun, run
 from ._runtime.prepare import Call
 from ._runtime.session import Session
 from ._runtime.streaming import StreamSource
@@ -40,7 +41,7 @@ _NO_TYPE: Any = None  # With `| None` in the annotation, checkers would misread 
 
 
 class Conversation(Generic[Own]):
-    """An append-only exchange with one model. A call that fails or is abandoned leaves it as it was.
+    """An append-only exchange with one model. A call that fails or is abandoned changes only its usage.
 
     One `send`, stream or compaction runs at a time, and a second raises. `ask`, `preview` and `fork` are safe from
     many threads. `options` are the SDK's own arguments; `output` is any type that pydantic validates.
@@ -81,7 +82,7 @@ class Conversation(Generic[Own]):
             output=output,
             history=history,
         )
-        self._session = opening.open_session(given) if journal is None else opening.open_journal(given, journal)
+        self._session = opening.open_new(given) if journal is None else opening.open_journal(given, journal)
 
     @classmethod
     def loads(
@@ -97,7 +98,11 @@ class Conversation(Generic[Own]):
         state: Any = None,
         output: TypeForm[Own] = _NO_TYPE,
     ) -> Self:
-        """Restore what `dumps` gave. Arguments count as changes; what you leave out stays as it was saved."""
+        """Restore what `dumps` gave. Only what you pass changes.
+
+        `layers` and `tools` replace your own. `config` and `options` change the keys that they give. The texts and
+        tools of a plugin that `plugins` lacks are kept until `rebuild`.
+        """
         if isinstance(saved, bytes | bytearray | memoryview):
             saved = decode(bytes(saved), "The saved conversation")
         if not isinstance(saved, str) or not saved:
@@ -112,7 +117,7 @@ class Conversation(Generic[Own]):
             state=state,
             output=output,
         )
-        return cls._around(opening.open_session(given, saved))
+        return cls._around(opening.open_text(given, saved))
 
     @classmethod
     def _around(cls, session: Session) -> Self:
@@ -139,12 +144,12 @@ class Conversation(Generic[Own]):
     @property
     def layers(self) -> tuple[Layer, ...]:
         """Every layer, those of plugins and the configuration included, in prompt order."""
-        return self._session.resources.layer_set.layers
+        return self._session.resources.offers.layer_set.layers(self._session.state)
 
     @property
     def messages(self) -> tuple[Message, ...]:
         """The history, with its notes, and with whatever `add` has put behind it."""
-        return edits.messages_with_added(self._session.state)
+        return tuple(self._session.detached(edits.messages_with_added(self._session.state)))
 
     @property
     def pending_calls(self) -> list[ToolCall]:
@@ -172,7 +177,7 @@ class Conversation(Generic[Own]):
 
         Every open call needs its result, unless there is text too: that cancels the rest.
         """
-        return run(policies.send(self._session, _call("send", input, options, output)))
+        return run(self._send(input, options, output))
 
     @overload
     async def asend(self, input: Input = None, *, options: Options = None, output: None = None) -> Reply[Own]: ...
@@ -182,7 +187,7 @@ class Conversation(Generic[Own]):
     ) -> Reply[Wanted]: ...
     async def asend(self, input: Input = None, *, options: Options = None, output: Any = None) -> Reply[Any]:
         """The async `send`."""
-        return await arun(policies.send(self._session, _call("send", input, options, output)))
+        return await arun(self._send(input, options, output))
 
     @overload
     def stream(
@@ -197,7 +202,7 @@ class Conversation(Generic[Own]):
     ) -> AbstractContextManager[Stream[Any]]:
         """`send` as a stream, for a `with` block. Leaving that early keeps nothing, unless you `stop()` first."""
         source = StreamSource()
-        return open_stream(policies.send(self._session, _call("send", input, options, output, source)), source)
+        return open_stream(self._send(input, options, output, source), source)
 
     @overload
     def astream(
@@ -212,7 +217,10 @@ class Conversation(Generic[Own]):
     ) -> AbstractAsyncContextManager[AsyncStream[Any]]:
         """The async `stream`, for an `async with` block."""
         source = StreamSource()
-        return open_async_stream(policies.send(self._session, _call("send", input, options, output, source)), source)
+        return open_async_stream(self._send(input, options, output, source), source)
+
+    def _send(self, input: Input, options: Options, output: Any, stream: StreamSource | None = None) -> Flow[Reply]:
+        return self._session.exclusively(policies.send(self._session, _call("send", input, options, output, stream)))
 
     @overload
     def ask(self, input: Input, *, options: Options = None, output: None = None) -> Reply[Own]: ...
@@ -244,11 +252,11 @@ class Conversation(Generic[Own]):
 
     def prewarm(self) -> Usage:
         """Write or renew the cache entry now. A prompt that is too short to be cached makes no request."""
-        return run(flow.prewarm(self._session)).usage
+        return run(self._session.exclusively(flow.prewarm(self._session))).usage
 
     async def aprewarm(self) -> Usage:
         """The async `prewarm`."""
-        reply = await arun(flow.prewarm(self._session))
+        reply = await arun(self._session.exclusively(flow.prewarm(self._session)))
         return reply.usage
 
     # Tools.
@@ -256,18 +264,18 @@ class Conversation(Generic[Own]):
     def run_tool(self, call: ToolCall) -> ToolResult:
         """Validate the arguments and run the call's function. Give the result to `add` or `send`.
 
-        An unknown tool, bad arguments or an exception in the tool give an error result that the model can act on.
-        A declared tool without its function, or an async one, raises.
+        An unknown tool, bad arguments or a `ToolError` give an error result that the model can act on. Of any other
+        exception it learns only the class. A declared tool without its function, or an async one, raises.
         """
-        return run(run_tool(self._session.resources.tools, call))
+        return run(run_tool(self._session, call))
 
     async def arun_tool(self, call: ToolCall) -> ToolResult:
         """The async `run_tool`. A plain function runs in a thread."""
-        return await arun(run_tool(self._session.resources.tools, call))
+        return await arun(run_tool(self._session, call))
 
     def set_tools(self, tools: Iterable[ToolLike]) -> None:
-        """Offer these tools, and the plugins', from the next request on. The others stay declared, and are masked."""
-        opening.set_tools(self._session, tools)
+        """Offer these tools, and the plugins', from the next request on. The others are masked until a break."""
+        changes.set_tools(self._session, tools)
 
     # Changes without a request.
 
@@ -296,7 +304,11 @@ class Conversation(Generic[Own]):
             raise ConversationError(f"Unknown reason {reason!r}. Use one of {', '.join(get_args(NoteReason))}.")
         if not isinstance(text, str) or not text.strip():
             raise ConversationError("The note is empty or not a string. Give it some text.")
-        self._queue(Queued(kind="note", text=mend(text), reason=reason))
+        text = mend(text)
+        window = self._session.window
+        if window and len(text.encode()) > window * BYTES_PER_TOKEN:
+            raise ConversationError(f"The note is larger than the model's window of {window:,} tokens. Shorten it.")
+        self._queue(Queued(kind="note", text=text, reason=reason))
 
     def refresh(self) -> None:
         """Render every layer again for the next request, even in mid-turn. Changes arrive as notes."""
@@ -304,14 +316,14 @@ class Conversation(Generic[Own]):
 
     def rebuild(self) -> None:
         """Make a new prefix of the current stable layers and tools at the next request: a declared break."""
-        self._queue(Queued(kind="rebuild"))
+        changes.rebuild(self._session)
 
     def _queue(self, item: Queued) -> None:
         self._session.commit(StateChange(queued=(item,)))
 
     def switch_model(self, model: str, *, client: Any = None, options: Options = None) -> None:
-        """Go on with another model: a declared break. The client and options carry over where they fit."""
-        opening.switch_model(self._session, model, client, options)
+        """Go on with another model: a declared break. Each provider's client and each API's options are kept."""
+        changes.switch_model(self._session, model, client, options)
 
     def fork(self, at: int | None = None) -> Self:
         """An independent conversation on the same cached prefix, with `messages[:at]`. It has no journal."""
@@ -324,20 +336,19 @@ class Conversation(Generic[Own]):
 
         That is a declared break. It takes one request, or several if the history no longer fits the window.
         """
-        with self._session.exclusive():
-            return run(compacting.compact(self._session, keep, prompt, options))
+        return run(self._session.exclusively(compacting.compact(self._session, keep, prompt, options)))
 
     async def acompact(self, *, keep: int = 2, prompt: str = SUMMARY_PROMPT, options: Options = None) -> str | None:
         """The async `compact`."""
-        with self._session.exclusive():
-            return await arun(compacting.compact(self._session, keep, prompt, options))
+        return await arun(self._session.exclusively(compacting.compact(self._session, keep, prompt, options)))
 
     def clear_results(self, keep: int = 3) -> int:
         """Replace the tool results of all but the last `keep` steps with a short line each: a declared break.
 
-        Returns how many were cleared. With none, there is no break.
+        Returns how many were cleared. With none, there is no break. `keep=0` also clears those that were added.
         """
-        with self._session.exclusive():
+        with self._session.lock:
+            self._session.check_idle()
             return policies.clear_results(self._session, keep)
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from typing import Generic
 
 from ._runtime.effects import Driver, Flow
 from ._runtime.streaming import StreamSource
+from ._threads import outside_collector
 from .contracts import Parsed, Reply, StreamEvent
 from .errors import ConversationError
 
@@ -65,18 +66,25 @@ class Stream(_BaseStream[Parsed]):
     def stop(self) -> None:
         """End the reply here. The input, the text so far, signed thinking and whole calls are kept.
 
-        It also works after a `KeyboardInterrupt`, and from another thread or a signal handler: the reading loop
-        then ends at the next chunk.
+        It also works on a stalled stream, after a `KeyboardInterrupt`, and from another thread or a signal handler:
+        the reading loop then ends at once.
         """
         self._source.stop()
-        if not self._reading.acquire(blocking=False):
-            return
-        try:
-            self._source.close()
+        if not self._reading.locked():  # Otherwise the loop that is reading keeps the reply.
+            outside_collector(self._keep)
+
+    def _keep(self) -> None:
+        with self._reading:
             while self._driver.next_event():
                 pass
-        finally:
-            self._reading.release()
+            self._source.close()
+
+    def _leave(self) -> None:
+        if self._source.stopped:
+            self._keep()  # If it came while a read was waiting, the loop may not have gone on to keep the reply.
+        with self._reading:
+            self._abandon()
+            self._source.close()
 
     @property
     def reply(self) -> Reply[Parsed]:
@@ -129,11 +137,7 @@ def open_stream(flow: Flow[Reply], source: StreamSource) -> Iterator[Stream[Pars
         stream._unread = stream._driver.next_event()  # So that a refused request raises here.
         yield stream
     finally:
-        if source.stopped:
-            stream.stop()  # If it came while a read was waiting, the loop may not have gone on to keep the reply.
-        with stream._reading:
-            stream._abandon()
-            source.close()
+        outside_collector(stream._leave)
 
 
 @asynccontextmanager

@@ -36,7 +36,10 @@ class ModelRequest(_Stamped):
 
 
 class ModelError(_Stamped):
-    """A request failed, and nothing of it was kept. The error's message is left out, since it can quote the prompt."""
+    """A request failed or was given up. If it may have been billed, a `token_usage` follows.
+
+    The error's message is left out, since it can quote the prompt.
+    """
 
     type: Literal["model.error"] = "model.error"
     kind: RequestKind
@@ -47,7 +50,7 @@ class ModelError(_Stamped):
     """Set, with `break_location`, if the request did not extend the last one."""
     break_location: Location | None = None
     error: str
-    """The name of the error's class."""
+    """The name of the error's class, or "Abandoned" for a stream that was left."""
     status: int | None = None
     """The HTTP status, if there was one."""
 

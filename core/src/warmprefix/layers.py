@@ -32,7 +32,18 @@ class RenderContext:
     state: Any
     """The conversation's `state=`, untouched."""
     input: str = ""
-    """The text that began this turn."""
+    """The text that began this turn. What a layer makes of it goes when the turn is rewound."""
+
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name: str) -> Any:
+            if name in ("input", "__dict__") and object.__getattribute__(self, "input"):
+                object.__setattr__(self, "_input_was_read", True)
+            return object.__getattribute__(self, name)
+
+
+def input_was_read(context: RenderContext) -> bool:
+    return hasattr(context, "_input_was_read")
 
 
 Render = Callable[[RenderContext], str | Awaitable[str | None] | None]
@@ -113,6 +124,8 @@ class RenderedLayer(Frozen):
     role: Role
     priority: int
     text: str
+    turn: int = unstored_default(0)
+    """The turn that this text belongs to, and is rewound with; 0 for one that belongs to the whole conversation."""
 
     @property
     def stable(self) -> bool:

@@ -88,6 +88,7 @@ class File(Frozen):
 
 
 def is_text_type(media_type: str) -> bool:
+    """Whether a file of this type is sent as text, as JSON and XML are."""
     name = media_type.partition(";")[0].strip().lower()
     return name.startswith("text/") or name in _TEXT_TYPES or name.endswith(_TEXT_SUFFIXES)
 
@@ -214,14 +215,13 @@ class Opaque(Frozen):
 Part = Text | File | ToolCall | ToolResult | Opaque
 
 
-AnyPart = TypeVar("AnyPart", bound=Part)
+Held = TypeVar("Held", bound=Frozen)
 
 
-def detached(part: AnyPart) -> AnyPart:
-    """The caller's copy: changing a call's arguments must not change what is replayed."""
-    if isinstance(part, ToolCall):
-        return part.model_copy(update={"arguments": copy.deepcopy(part.arguments)})
-    return part
+def detached(part: Held) -> Held:
+    """The caller's copy: changing its dicts must not change what is replayed."""
+    copies = {name: copy.deepcopy(value) for name, value in vars(part).items() if isinstance(value, dict)}
+    return part.model_copy(update=copies) if copies else part
 
 
 class Message(Frozen):
@@ -267,6 +267,14 @@ class Message(Frozen):
             if not isinstance(part, Opaque):
                 parts.append(part)
         return self.with_parts(parts)
+
+
+def detached_message(message: Message) -> Message:
+    copies: dict[str, Any] = {"parts": tuple(map(detached, message.parts))}
+    if message.tool_change:
+        added = tuple(map(detached, message.tool_change.added))
+        copies["tool_change"] = message.tool_change.model_copy(update={"added": added})
+    return message.model_copy(update=copies)
 
 
 def notes_in(message: Message) -> Iterator[Text]:

@@ -9,11 +9,11 @@ from ..adapter import Adapter
 from ..contracts import PromptCacheHint, Request
 from ..events import BreakReason
 from ..layers import RenderedLayer, in_order
-from ..messages import starts_turn
 from .plan_input import PlanInput, is_dynamic, model_has_changed
 from .prefix import is_untidy, tools_need_new_prefix
 
 _ROLE_OF_SECTION = {"system": "system", "messages": "user"}
+_USUAL_LONGEST_RETENTION = 24 * 3600
 
 
 def declared_reason(state: State, adapter: Adapter, given: PlanInput) -> BreakReason | None:
@@ -21,33 +21,37 @@ def declared_reason(state: State, adapter: Adapter, given: PlanInput) -> BreakRe
     if model_has_changed(state):
         return "model"
     if state.prefix and not given.is_ask:
-        if state.is_queued("rebuild") or _rebuilding_layer_changed(state.prefix, given):
+        if state.is_queued("rebuild") or _rebuilding_layer_changed(state, given):
             return "rebuild"
         if tools_need_new_prefix(state, adapter, state.tools):
             return "tools"
+    if given.caches_are_gone and is_untidy(state, given):
+        return "expired"
     if state.is_queued("compact"):
         return "compact"
     if state.is_queued("clear"):
         return "clear"
-    if _begins_turn_after_expiry(state, adapter, given) and is_untidy(state, given):
-        return "expired"
     return None
 
 
-def _rebuilding_layer_changed(prefix: Prefix, given: PlanInput) -> bool:
-    in_prefix = {layer.id: layer.text for layer in prefix.layers}
+def _rebuilding_layer_changed(state: State, given: PlanInput) -> bool:
+    assert state.prefix is not None
+    in_prefix = {layer.id: layer.text for layer in state.prefix.layers}
+    removed = in_prefix.keys() - given.layers.keys()
+    if removed.intersection(state.rebuilding_layers):
+        return True
     return any(given.layers[id].text != in_prefix.get(id, "") for id in given.rebuilding_layers)
 
 
-def _begins_turn_after_expiry(state: State, adapter: Adapter, given: PlanInput) -> bool:
-    if given.kind != "send" or not starts_turn(given.parts) or state.open_calls or state.prefix is None:
+def caches_are_gone(state: State, adapter: Adapter, ttl_seconds: int, now: float) -> bool:
+    """Whether every entry of the conversation must have expired, where its history may be tidied."""
+    if state.prefix is None or not state.used_at or state.used_since:
         return False
-    if not state.used_at or state.used_since:
-        return False
-    retention = adapter.longest_retention(PromptCacheHint(ttl_seconds=given.ttl_seconds))
-    if retention is None or given.time - state.used_at <= retention:
-        return False
-    return adapter.expects(state.messages) != "results"
+    hint = PromptCacheHint(ttl_seconds=ttl_seconds)
+    retention = adapter.longest_retention(hint)
+    if retention is None:
+        retention = max(_USUAL_LONGEST_RETENTION, adapter.lifetime(hint))
+    return now - state.used_at > retention and adapter.expects(state.messages) != "results"
 
 
 def found_reason(state: State, adapter: Adapter, given: PlanInput, request: Request, location: Location) -> BreakReason:

@@ -2,13 +2,13 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 
 from .._state.records import ClearedResults, LastRequest, Queued, Setup, StateChange
-from .._state.state import State, begins_turn, is_summary, with_cleared_results
+from .._state.state import State, begins_turn, cleared, is_summary
 from ..errors import ConversationError
 from ..messages import Message, Part, ToolCall, ToolResult, starts_turn, without_notes
-from .input import CANCELLED, admit_reply, answer_calls, escaped, match_results
+from .earlier_texts import texts_as_of
+from .input import CANCELLED, UNFINISHED, admit_reply, answer_calls, escaped, match_results
 
 CLEARED = "[This result was cleared to save space. Call the tool again if you need it.]"
 MODEL_CHANGED = "The model changed from "
@@ -57,7 +57,7 @@ def add_reply(state: State, reply: Message) -> StateChange:
 def close_added(state: State) -> StateChange:
     """Make a message of what was added, so that it is history."""
     new_turn = starts_turn(state.added)
-    parts = answer_calls(escaped(state.added), state.open_calls, CANCELLED if new_turn else None)
+    parts = answer_calls(escaped(state.added), state.open_calls, CANCELLED if new_turn else None, state.begun_calls)
     if not parts:
         return StateChange()
     return StateChange(
@@ -91,6 +91,8 @@ def fork(state: State, at: int | None) -> StateChange:
         raise ConversationError(f"Cannot fork at {at}: there are {len(visible)} messages. Give an index into messages.")
     end = len(visible[:at])
     messages = state.messages[:end]
+    turn = max(state.turn - count_turns(state.messages[end:]), 0)
+    state = state.after(texts_as_of(state, turn, messages))
     if end < state.sent.messages:
         sent = LastRequest(messages=last_request_end(messages))  # That request left an entry.
     else:
@@ -101,9 +103,10 @@ def fork(state: State, at: int | None) -> StateChange:
         queued=state.queued,
         prefix=state.prefix,
         layers={**state.layers},
-        messages=messages,
+        rebuilding_layers=state.rebuilding_layers or None,
+        messages=state.messages[:end],
         added=state.added if end == len(visible) else (),
-        turn=max(state.turn - count_turns(state.messages[end:]), 0),
+        turn=turn,
         sent=sent,
         used=state.used_at if state.used_at > state.sent.time and sent.time else None,
     )
@@ -111,10 +114,9 @@ def fork(state: State, at: int | None) -> StateChange:
 
 def truncate(state: State, end: int) -> StateChange:
     """Keep the first `end` messages. The next request must extend only the tools and system text of the last."""
-    head = takewhile(lambda segment: segment[0] != "messages", state.fingerprint)
     sent = LastRequest(
         time=state.sent.time,
-        shared=len(list(head)),
+        shared=len(state.head),
         messages=min(state.sent.messages, last_request_end(state.messages[:end])),
         settings=state.sent.settings,
     )
@@ -137,11 +139,14 @@ def rewind(state: State, turns: int) -> StateChange:
     kept = tuple(result for result in results if not _is_cancelled(result))
     if end == len(state.messages):
         return StateChange(drop_added=True, added=kept)
-    return truncate(state, end).model_copy(update={"added": kept, "queued": (_REFRESH,)})
+    change = truncate(state, end)
+    texts = texts_as_of(state, change.turn or 0, state.messages[:end])
+    fields = {"prefix": texts.prefix, "layers": texts.layers, "added": kept, "queued": (_REFRESH, *texts.queued)}
+    return change.model_copy(update=fields)
 
 
 def _is_cancelled(result: ToolResult) -> bool:
-    return result.error and result.text == CANCELLED
+    return result.error and result.text in (CANCELLED, UNFINISHED)
 
 
 def clear_results(state: State, keep: int) -> tuple[StateChange, int]:
@@ -150,16 +155,34 @@ def clear_results(state: State, keep: int) -> tuple[StateChange, int]:
         raise ConversationError(f"Cannot keep {keep} steps. Give 0 or more.")
     steps = [index for index, message in enumerate(state.messages) if message.tool_results]
     old_steps = steps[: max(len(steps) - keep, 0)]
-    count = 0
-    for index in old_steps:
-        message = state.messages[index]
-        cleared = with_cleared_results(message, CLEARED)
-        count += sum(old != new for old, new in zip(message.tool_results, cleared.tool_results, strict=True))
-    if not count:
-        return StateChange(), 0
-    change = StateChange(
-        queued=(Queued(kind="clear"),),
-        cleared_results=ClearedResults(end=old_steps[-1] + 1, text=CLEARED),
-        drop_bound=True,
+    count = _count_clearable(part for index in old_steps for part in state.messages[index].parts)
+    change = StateChange()
+    if count:
+        results = ClearedResults(end=old_steps[-1] + 1, text=CLEARED)
+        change = StateChange(queued=(Queued(kind="clear"),), cleared_results=results, drop_bound=True)
+
+    # What was added has not been sent, so clearing it is no break.
+    added_count = 0 if keep else _count_clearable(state.added)
+    if added_count:
+        added = tuple(cleared(part, CLEARED) for part in state.added)
+        change = change.model_copy(update={"drop_added": True, "added": added})
+    return change, count + added_count
+
+
+def _count_clearable(parts: Iterable[Part]) -> int:
+    return sum(cleared(part, CLEARED) != part for part in parts)
+
+
+def restore(state: State, earlier: State) -> StateChange:
+    """Undo the summaries and clearings that came after `earlier`."""
+    undone = ("compact", "clear")
+    later = (item for item in state.queued[len(earlier.queued) :] if item.kind not in undone)
+    return StateChange(
+        consumed=len(state.queued),
+        requeued=(*earlier.queued, *later),
+        keep_messages=0,
+        messages=earlier.messages,
+        drop_added=True,
+        added=earlier.added,
+        sent=earlier.sent.model_copy(update={"shared": len(earlier.fingerprint), "new": ()}),
     )
-    return change, count

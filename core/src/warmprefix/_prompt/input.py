@@ -12,6 +12,7 @@ Input = InputPart | Iterable[InputPart] | None
 """What `send` takes: text, a `File`, a `ToolResult`, a list of those, or nothing."""
 
 CANCELLED = "This call was cancelled before it returned a result."
+UNFINISHED = "This call has no result, but it may have taken effect. Check that before you make it again."
 
 
 def input_parts(given: Input) -> list[Part]:
@@ -77,28 +78,36 @@ def _escaped_file(file: File) -> File:
 
 def match_results(parts: Iterable[Part], calls: Sequence[ToolCall]) -> dict[str, ToolResult]:
     """The results among `parts`, by the wire id of the call that each answers."""
+    unanswered = {call.wire_id: call for call in calls}
+    wire_ids: dict[str, list[str]] = {}  # Some servers give every call the same id.
+    for call in reversed(calls):
+        wire_ids.setdefault(call.id, []).append(call.wire_id)
+
     answers: dict[str, ToolResult] = {}
     for result in parts:
         if not isinstance(result, ToolResult):
             continue
-        unanswered = [call for call in calls if call.wire_id not in answers]
-        call = next((call for call in unanswered if _answers(result, call)), None)
-        if call is None:
-            waiting = ", ".join(repr(call.id) for call in unanswered) or "none"
+        candidates = [result.alias] if result.alias else wire_ids.get(result.call_id, [])
+        while candidates and candidates[-1] not in unanswered:
+            candidates.pop()
+        if not candidates:
+            waiting = ", ".join(repr(call.id) for call in unanswered.values()) or "none"
             raise ConversationError(
                 f"The result for {result.call_id!r} answers no open tool call (open: {waiting}). "
                 "Answer each of pending_calls once, with call.result(...)."
             )
-        answers[call.wire_id] = result.model_copy(update={"alias": call.alias, "name": call.name})
+        del unanswered[candidates[-1]]
+        answers[candidates[-1]] = result
     return answers
 
 
-def _answers(result: ToolResult, call: ToolCall) -> bool:
-    return call.wire_id == result.alias if result.alias else call.id == result.call_id
+def answer_calls(
+    parts: Sequence[Part], calls: Sequence[ToolCall], filler: str | None, begun: Container[str] = ()
+) -> list[Part]:
+    """Put one result for each open call first, in call order.
 
-
-def answer_calls(parts: Sequence[Part], calls: Sequence[ToolCall], filler: str | None) -> list[Part]:
-    """Put one result for each open call first, in call order. `filler` answers those left without."""
+    `filler` answers those left without, unless they may have `begun`: the model must not think those undone.
+    """
     answers = match_results(parts, calls)
     missing = [call for call in calls if call.wire_id not in answers]
     if missing and filler is None:
@@ -106,9 +115,12 @@ def answer_calls(parts: Sequence[Part], calls: Sequence[ToolCall], filler: str |
             f"No result for the tool calls {', '.join(repr(call.id) for call in missing)}. "
             "Send all the results together, or add text to cancel the rest."
         )
-    for call in missing:
-        answers[call.wire_id] = call.result(filler, error=True)
-    results = [answers[call.wire_id] for call in calls]
+    results: list[Part] = []
+    for call in calls:
+        if call.wire_id in answers:
+            results.append(answers[call.wire_id].model_copy(update={"alias": call.alias, "name": call.name}))
+        else:
+            results.append(call.result(UNFINISHED if call.wire_id in begun else filler, error=True))
     return [*results, *(part for part in parts if not isinstance(part, ToolResult))]
 
 

@@ -7,7 +7,7 @@ from .._state.records import Checkpoint
 from .._state.state import State
 from ..events import RequestKind
 from ..layers import RenderedLayer
-from ..messages import Part
+from ..messages import Part, ToolResult
 from .output import OutputPlan
 
 
@@ -30,6 +30,10 @@ class PlanInput:
     is_summary: bool
     forbid_calls: bool
     first_after_load: bool
+    caches_are_gone: bool
+    """This request begins a turn, after every entry must have expired."""
+    whole_results: tuple[ToolResult, ...]
+    """The caller's results that `parts` holds cut."""
 
     # A retry sets these.
     fell_back: bool = False

@@ -11,9 +11,11 @@ from ..messages import Text, notes_in
 from ..tools import Tool
 from .notes import EXPLANATION
 from .plan_input import PlanInput, model_has_changed
+from .user_message import OWN_LAYERS, masked_tools
 
 # These lose the history's entry only, and new layers would lose the prefix's too.
 _KEEP_THE_PREFIX = (None, "compact", "clear")
+_FEWEST_TOOLS_ALLOWED = 128  # The lowest limit of any API that is known to have one.
 
 
 def tools_need_new_prefix(state: State, adapter: Adapter, wanted: tuple[Tool, ...]) -> bool:
@@ -23,6 +25,8 @@ def tools_need_new_prefix(state: State, adapter: Adapter, wanted: tuple[Tool, ..
         return False
     declared = {tool.name: tool for tool in state.declared_tools}
     changed = [tool for tool in wanted if declared.get(tool.name) != tool]
+    if changed and len(wanted) <= _FEWEST_TOOLS_ALLOWED < len(declared) + len(changed):
+        return True  # Masked tools have piled up.
     return any(tool.name in declared or not adapter.appends_tools for tool in changed)
 
 
@@ -31,7 +35,10 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
     old = state.prefix
     purge = not given.is_ask and state.is_queued("rebuild")
     new_layers = old is None or (reason not in _KEEP_THE_PREFIX and not given.is_ask)
-    new_tools = old is None or purge or tools_need_new_prefix(state, adapter, () if given.is_ask else state.tools)
+    stay_masked = _stay_masked(state, None if given.is_ask else reason, purge)
+    drops_masked = len(stay_masked) < len(masked_tools(state))
+    wanted = () if given.is_ask else state.tools
+    new_tools = old is None or purge or drops_masked or tools_need_new_prefix(state, adapter, wanted)
     change = StateChange(
         drop_bound=given.drop_bound or model_has_changed(state), drop_provider_blocks=given.drop_provider_blocks
     )
@@ -41,11 +48,11 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
     prefix = Prefix(
         layers=old.layers if old and not new_layers else _stable_layers(given),
         explanation=old.explanation if old else EXPLANATION,
-        tools=old.tools if old and not new_tools else _declared_tools(state, purge),
+        tools=old.tools if old and not new_tools else _declared_tools(state, stay_masked),
         checkpoint=old.checkpoint if old and not new_layers else given.checkpoint,
     )
     drop_tool_changes = new_tools and any(message.tool_change for message in state.messages)
-    drop_notes = _superseded_notes(state, given) if reason == "expired" else _orphaned_diffs(state, prefix)
+    drop_notes = _superseded_notes(state, given) if given.caches_are_gone else _orphaned_diffs(state, prefix)
     if prefix == old and not drop_tool_changes and not drop_notes:
         return change
     edits = {"prefix": prefix, "drop_bound": True, "drop_tool_changes": drop_tool_changes, "drop_notes": drop_notes}
@@ -62,11 +69,19 @@ def _stable_layers(given: PlanInput) -> tuple[RenderedLayer, ...]:
     return tuple(layer for layer in in_order(given.layers.values()) if layer.stable)
 
 
-def _declared_tools(state: State, purge: bool) -> tuple[Tool, ...]:
-    """Masked tools stay unless the user rebuilds: they tend to come back."""
-    earlier = () if purge else state.declared_tools
-    tools = {tool.name: tool for tool in earlier + state.tools}
-    return tuple(tools[name] for name in sorted(tools))
+def _stay_masked(state: State, reason: BreakReason | None, purge: bool) -> set[str]:
+    masked = set(masked_tools(state))
+    if reason is None or reason == "fallback":  # A retry changes only what was refused.
+        return set() if purge else masked
+    # What this very change withdraws waits for the next break, or two modes that take turns would break at each turn.
+    withdrawn = masked - state.masked_tools
+    has_room = len(state.tools) + len(withdrawn) <= _FEWEST_TOOLS_ALLOWED
+    return withdrawn if reason == "tools" and has_room and not purge else set()
+
+
+def _declared_tools(state: State, masked: set[str]) -> tuple[Tool, ...]:
+    tools = [*state.tools, *(tool for tool in state.declared_tools if tool.name in masked)]
+    return tuple(sorted(tools, key=lambda tool: tool.name))
 
 
 def _layer_notes(state: State) -> list[Text]:
@@ -79,11 +94,8 @@ def _superseded_notes(state: State, given: PlanInput) -> tuple[str, ...]:
     superseded = []
     for id, note in state.delivered.items():
         layer = given.layers.get(id)
-        if layer is None:
-            is_current = id not in state.layers  # One of our own, such as the list of masked tools.
-        else:
-            is_current = not layer.stable and note.revision == (layer.hashed.hash, 0)
-        if counts[id] > 1 or not is_current:
+        is_whole = layer is not None and not layer.stable and note.revision == (layer.hashed.hash, 0)
+        if counts[id] > 1 or not (is_whole or (layer is None and id in OWN_LAYERS)):
             superseded.append(id)
     return tuple(sorted(superseded))
 

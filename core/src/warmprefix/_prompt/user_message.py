@@ -12,6 +12,7 @@ from .plan_input import PlanInput, is_dynamic, model_has_changed
 
 _MASK_LAYER = "warmprefix.tools"
 _OUTPUT_LAYER = "warmprefix.output"
+OWN_LAYERS = (_MASK_LAYER, _OUTPUT_LAYER)
 
 
 def masked_tools(state: State) -> list[str]:

@@ -30,7 +30,6 @@ class Driver(Generic[Result]):
 
     def __init__(self, flow: Flow[Result]) -> None:
         self._flow = flow
-        self.finished = False
         self.results: list[Result] = []
         """Holds the flow's result, once it has one."""
 
@@ -57,19 +56,15 @@ class Driver(Generic[Result]):
         return item
 
     def _resume(self, result: Any, failure: Exception | None) -> Effect | StreamEvent | None:
-        if self.finished:
+        if inspect.getgeneratorstate(self._flow) == inspect.GEN_CLOSED:
             return None
-        self.finished = True  # Unless it yields again.
         try:
-            item = self._flow.send(result) if failure is None else self._flow.throw(failure)
+            return self._flow.send(result) if failure is None else self._flow.throw(failure)
         except StopIteration as end:
-            self.results.append(end.value)
+            self.results = [end.value]
             return None
-        self.finished = False
-        return item
 
     def close(self) -> None:
-        self.finished = True
         self._flow.close()
 
 
@@ -83,6 +78,15 @@ async def arun(flow: Flow[Result]) -> Result:
     with closing(Driver(flow)) as driver:
         await driver.anext_event()
     return driver.results[0]
+
+
+def raising(interrupt: BaseException) -> Effect:
+    """Passes an interrupt on from the driver, where it leaves the flow as it is."""
+
+    def run() -> Any:
+        raise interrupt
+
+    return Effect(run, run)
 
 
 def discard(awaitable: Awaitable[Any]) -> None:

@@ -9,13 +9,15 @@ from .._prompt import edits
 from .._prompt.hint import has_expired
 from .._prompt.plan import Plan, plan
 from .._state.state import State
+from .._threads import outside_collector
 from ..adapter import Adapter
 from ..contracts import Reply
 from ..messages import Message
 from . import outcome
+from .billing import Bill
 from .effects import Effect, Flow
 from .posting import Fallbacks, attach, post
-from .prepare import Call, prepare, with_output_replanned
+from .prepare import Call, prepare, with_expiry, with_output_replanned
 from .session import Session
 from .streaming import read_stream
 from .twins import Twin
@@ -24,8 +26,8 @@ _LEAST_BYTES_PER_TOKEN = 3
 
 
 def request(session: Session, state: State, call: Call) -> Flow[Reply]:
-    """Nothing changes before the commit at the end, so a request that fails or is abandoned leaves no trace."""
-    session.check_can_commit()
+    """Nothing changes before the commit at the end, so a request that fails or is abandoned leaves only its cost."""
+    check_can_send(session, call)
     resources = session.resources
     adapter = resources.adapter
     given = yield from prepare(session, state, resources, call)
@@ -34,25 +36,35 @@ def request(session: Session, state: State, call: Call) -> Flow[Reply]:
     attempt = Attempt(managed=True, on_first_chunk=lambda: twin.release(cached=True))
     with attempt:
         planned = plan(state, adapter, given)
-    twin = _twin(state, adapter, planned)
     fallbacks = Fallbacks(adapter, attempt)
+    bill = Bill(session, state.setup, adapter, attempt, given.time)
+    body = None
+
+    def fail(error: BaseException) -> None:
+        twin.release(cached=False)
+        fallbacks.retract()
+        _note_overflow(session, adapter, error)
+        bill.fail(error, outcome.error_event(planned, error), partial(outcome.verdict, state, adapter, planned, body))
+
+    twin = _twin(state, adapter, planned)
     try:
         if twin.must_wait:
             seconds = state.setup.config.prompt_cache.coalesce_seconds
             yield Effect(partial(twin.wait, seconds), partial(twin.async_wait, seconds))
 
-        body = None
         if call.kind != "prewarm" or _is_worth_warming(state, adapter, planned):
             body = yield from attach(adapter, planned.body, planned.request, attempt, report)
 
         reply = Reply(message=Message(role="assistant", parts=()))
         while body is not None:
             try:
+                bill.begin()
                 if call.stream:
                     admit = partial(outcome.admitted, state, adapter, planned)
                     reply = yield from read_stream(call.stream, adapter, body, attempt, admit)
                 else:
                     reply = yield from post(adapter, body, attempt)
+                bill.reply = reply
                 break
             except Exception as error:
                 too_late = call.stream and call.stream.has_shown_output
@@ -68,20 +80,23 @@ def request(session: Session, state: State, call: Call) -> Flow[Reply]:
                 planned, body = retry, retry.body
 
         twin.release(cached=True)
+        bill.count_lost_tries(partial(outcome.error_event, planned))
         with attempt:
-            reply, events = outcome.commit(session, state, resources, planned, body, reply)
-    except Exception as error:
-        fallbacks.retract()
-        _learn_window(session, adapter, error)
-        report(outcome.error_event(planned, error))
+            reply, events = outcome.commit(session, bill, state, adapter, planned, body, reply)
+        attempt.succeeded()
+        bill.report(*events)
+    except BaseException as error:
+        outside_collector(partial(fail, error))
         raise
-    finally:
-        twin.release(cached=False)
 
-    attempt.succeeded()
-    report(*events)
     reply._output = call.output or resources.output
     return reply
+
+
+def check_can_send(session: Session, call: Call) -> None:
+    session.check_can_commit()
+    state, resources = session.snapshot()
+    resources.route.check(state.setup, call.options)
 
 
 def _twin(state: State, adapter: Adapter, planned: Plan) -> Twin:
@@ -102,10 +117,11 @@ def _is_worth_warming(state: State, adapter: Adapter, planned: Plan) -> bool:
     return planned.request.prompt_cache.enabled and (reported or at_most) >= adapter.min_cache_tokens
 
 
-def _learn_window(session: Session, adapter: Adapter, error: Exception) -> None:
-    overflow = adapter.overflow(error)
-    if overflow and overflow.limit:
-        session.reported_window = overflow.limit
+def _note_overflow(session: Session, adapter: Adapter, error: BaseException) -> None:
+    overflow = adapter.overflow(error) if isinstance(error, Exception) else None
+    if overflow:
+        session.overflows += 1
+        session.reported_window = overflow.limit or session.reported_window
 
 
 def ask(session: Session, call: Call) -> Flow[Reply]:
@@ -113,16 +129,18 @@ def ask(session: Session, call: Call) -> Flow[Reply]:
 
 
 def prewarm(session: Session) -> Flow[Reply]:
-    with session.exclusive():
-        if session.state.added and not session.state.open_calls:
-            session.commit(edits.close_added(session.state))
-        return (yield from request(session, session.state, Call("prewarm")))
+    """The caller holds the session."""
+    if session.state.added and not session.state.open_calls:
+        session.commit(edits.close_added(session.state))
+    return (yield from request(session, session.state, with_expiry(session, Call("prewarm"))))
 
 
 def preview(session: Session, call: Call) -> Flow[dict[str, Any]]:
     session.check_open()
     state = edits.with_added_as_history(session.state) if call.kind == "ask" else session.state
     resources = session.resources
+    if call.kind == "send":
+        call = with_expiry(session, call)
     given = yield from prepare(session, state, resources, call)
     with Attempt(managed=True):
         planned = plan(state, resources.adapter, given)

@@ -15,36 +15,46 @@ from ..adapter import Adapter
 from ..contracts import Reply, Usage, Verdict
 from ..events import Event, ModelError, ModelRequest, NoteSent, TokenUsage
 from ..layers import RenderedLayer, in_order
-from ..messages import Message, detached, notes_in
-from .session import LastSend, Resources, Session
+from ..messages import Message, detached_message, notes_in
+from .billing import Bill, counted_usage, error_name, http_status
+from .session import LastSend, Session
 
 
 def commit(
-    session: Session, state: State, resources: Resources, planned: Plan, body: dict[str, Any] | None, reply: Reply
+    session: Session,
+    bill: Bill,
+    state: State,
+    adapter: Adapter,
+    planned: Plan,
+    body: dict[str, Any] | None,
+    reply: Reply,
 ) -> tuple[Reply, list[Event]]:
     """Keep the step. `body` is what was posted, or None for a prewarm that needed no request."""
-    adapter = resources.adapter
     message = admitted(state, adapter, planned, reply.message)
-    reply = reply.model_copy(update={"message": message, "usage": counted_usage(adapter, reply)})
-    # A stored cache holds only the stable part.
-    caches_history = state.setup.config.prompt_cache.history and (body is planned.body or body == planned.body)
+    usage = reply.usage if body is None else counted_usage(adapter, reply)
+    reply = reply.model_copy(update={"message": message, "usage": usage})
 
     if planned.given.is_ask:
-        session.commit(StateChange(usage=reply.usage, used=planned.given.time))
+        bill.commit(StateChange(usage=reply.usage, used=planned.given.time))
     else:
-        change = _change(session, state, planned, reply, caches_history)
-        session.commit(change)
+        with session.lock:
+            bill.commit(_change(session, state, planned, reply, _caches_history(state, planned, body)))
         session.first_after_load = False
         tokens = _prompt_usage(reply).input_tokens
         session.last_send = LastSend(session.state.sent, planned.request, tokens, current_attempt().state)
     if body is None:
         return reply, [planned.prefix_break] if planned.prefix_break else []
 
-    verdict = _verdict(state, adapter, planned, reply, caches_history)
-    adapter.observe(verdict)
-    callers_copy = message.model_copy(update={"parts": tuple(map(detached, message.parts))})
-    reply = reply.model_copy(update={"message": callers_copy, "verdict": verdict})
+    judged = verdict(state, adapter, planned, body, reply)
+    adapter.observe(judged)
+    session.has_missed_ping &= judged != "hit"
+    reply = reply.model_copy(update={"message": detached_message(message), "verdict": judged})
     return reply, _events(adapter, planned, reply)
+
+
+def _caches_history(state: State, planned: Plan, body: dict[str, Any] | None) -> bool:
+    """A stored cache holds only the stable part."""
+    return state.setup.config.prompt_cache.history and (body is planned.body or body == planned.body)
 
 
 def admitted(state: State, adapter: Adapter, planned: Plan, message: Message) -> Message:
@@ -55,14 +65,6 @@ def admitted(state: State, adapter: Adapter, planned: Plan, message: Message) ->
         own_names = {adapter.wire_tool_name(name): name for name in sorted(names)}
     stamped = message.model_copy(update={"origin": adapter.origin})
     return admit_reply(stamped, state.wire_ids, planned.request.masked_tools, own_names)
-
-
-def counted_usage(adapter: Adapter, reply: Reply) -> Usage:
-    """Where no cache figure means a miss, that input counts in the hit ratio."""
-    usage = reply.usage
-    if usage.cache_observed or not usage.input_observed or not adapter.reports_cache(reply):
-        return usage
-    return usage.model_copy(update={"cache_observed_input_tokens": usage.input_tokens})
 
 
 def _prompt_usage(reply: Reply) -> Usage:
@@ -93,11 +95,15 @@ def _change(session: Session, state: State, planned: Plan, reply: Reply, caches_
         stopped_before_any = reply.stop_reason == "interrupted" and not reply.message.parts
         fields["messages"] = planned.change.messages + (() if stopped_before_any else (reply.message,))
         fields["drop_added"] = bool(state.added)
+        fields["whole_results"] = given.whole_results
+    if given.rebuilding_layers != set(state.rebuilding_layers):
+        fields["rebuilding_layers"] = tuple(sorted(given.rebuilding_layers))
 
     setup = session.state.setup
-    configured = session.resources.layer_set.configured
+    configured = session.resources.offers.layer_set.configured
     if configured != setup.config.layers:  # The configuration file was edited.
-        fields["setup"] = setup.model_copy(update={"config": setup.config.model_copy(update={"layers": configured})})
+        config = setup.config.model_copy(update={"layers": configured})
+        fields["setup"] = setup.model_copy(update={"config": config, "layers_from_file": True})
     return planned.change.model_copy(update=fields)
 
 
@@ -106,7 +112,8 @@ def _changed_layers(state: State, layers: dict[str, RenderedLayer]) -> dict[str,
     return {id: layers.get(id) for id in ids if layers.get(id) is not state.layers.get(id)}
 
 
-def _verdict(state: State, adapter: Adapter, planned: Plan, reply: Reply, caches_history: bool) -> Verdict:
+def verdict(state: State, adapter: Adapter, planned: Plan, body: dict[str, Any] | None, reply: Reply) -> Verdict:
+    caches_history = _caches_history(state, planned, body)
     hint = planned.request.prompt_cache
     reason = planned.prefix_break.reason if planned.prefix_break else None
     if not hint.enabled:
@@ -162,7 +169,7 @@ def _events(adapter: Adapter, planned: Plan, reply: Reply) -> list[Event]:
     return events
 
 
-def error_event(planned: Plan, error: Exception) -> ModelError:
+def error_event(planned: Plan, error: BaseException) -> ModelError:
     broke = planned.prefix_break
     return ModelError(
         kind=planned.given.kind,
@@ -171,11 +178,6 @@ def error_event(planned: Plan, error: Exception) -> ModelError:
         new_segments=planned.new_segments,
         break_reason=broke.reason if broke else None,
         break_location=broke.location if broke else None,
-        error=type(error).__name__,
+        error=error_name(error),
         status=http_status(error),
     )
-
-
-def http_status(error: Exception) -> int | None:
-    values = (getattr(error, name, None) for name in ("status_code", "code"))
-    return next((value for value in values if isinstance(value, int)), None)

@@ -12,14 +12,15 @@ from functools import partial
 from .._attempt import Attempt
 from .._state.records import StateChange
 from .._state.state import State
+from .._threads import outside_collector
 from .._verdict import judge
 from ..adapter import Adapter
 from ..contracts import Reply, Request, Verdict
 from ..errors import ConversationError
 from ..events import ModelError, ModelRequest, TokenUsage
 from ..layers import in_order
+from .billing import Bill, counted_usage, error_name, http_status
 from .effects import Effect, Flow, arun, run
-from .outcome import counted_usage, http_status
 from .posting import attach, post
 from .scheduler import schedule
 from .session import Session
@@ -44,7 +45,7 @@ class _Wait:
 def keep_warm(session: Session, pings: int) -> Flow[None]:
     session.cancel_ping()
     last = session.last_send
-    if last is None or pings < 1 or not last.request.prompt_cache.enabled:
+    if last is None or pings < 1 or session.has_missed_ping or not last.request.prompt_cache.enabled:
         return
     loop = yield Effect(lambda: None, _running_loop)
     with session.like_last_send():
@@ -89,26 +90,33 @@ def _ping(session: Session, wait: _Wait) -> Flow[None]:
     request = _as_ping(last.request)
     report = partial(session.emit, state.setup, started)
     attempt = Attempt(managed=True)
+    bill = Bill(session, state.setup, adapter, attempt, started)
+    verdict_on = partial(_verdict, state, adapter)
     try:
         with attempt:
             encoded = adapter.encode(request)
         body = yield from attach(adapter, encoded, request, attempt, report)
-        usage = None
+        billed = None
         if body is not None:
-            reply = yield from post(adapter, body, attempt)
-            usage = counted_usage(adapter, reply)
-            billed = TokenUsage(usage=usage, verdict=_verdict(state, adapter, reply))
-            report(_request_event(state, request, wait.lifetime), billed)
+            bill.begin()
+            bill.reply = yield from post(adapter, body, attempt)
+            bill.count_lost_tries(partial(_error_event, state, request))
+            billed = TokenUsage(usage=counted_usage(adapter, bill.reply), verdict=verdict_on(bill.reply))
         with suppress(ConversationError):  # It was closed meanwhile. The events still show what was spent.
-            session.commit(StateChange(usage=usage, used=started))
+            bill.commit(StateChange(usage=billed.usage if billed else None, used=started))
+        if billed:
+            bill.report(_request_event(state, request, wait.lifetime), billed)
         with attempt:
             lifetime = adapter.lifetime(request.prompt_cache)
-    except Exception as error:
+    except BaseException as error:
         event = _error_event(state, request, error)
+        outside_collector(partial(bill.fail, error, event, verdict_on))
+        if not isinstance(error, Exception):
+            raise
         logger.warning("A keep-warm ping failed with %s (status %s). No more follow.", event.error, event.status)
-        report(event)
         return
-    if wait.pings_left > 1 and session.last_send is last:
+    session.has_missed_ping = billed is not None and billed.verdict not in ("hit", "unreported")
+    if wait.pings_left > 1 and session.last_send is last and not session.has_missed_ping:
         _schedule(session, replace(wait, lifetime=lifetime, pings_left=wait.pings_left - 1), started)
 
 
@@ -142,12 +150,12 @@ def _request_event(state: State, request: Request, lifetime: int) -> ModelReques
     )
 
 
-def _error_event(state: State, request: Request, error: Exception) -> ModelError:
+def _error_event(state: State, request: Request, error: BaseException) -> ModelError:
     return ModelError(
         kind="ping",
         stable_prefix_key=request.prompt_cache.stable_prefix_key,
         shared_segments=len(state.fingerprint),
         new_segments=(),
-        error=type(error).__name__,
+        error=error_name(error),
         status=http_status(error),
     )

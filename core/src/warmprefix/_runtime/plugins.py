@@ -2,7 +2,9 @@
 
 import inspect
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import pluggy
@@ -14,7 +16,7 @@ from ..config import Config
 from ..errors import ConfigError
 from ..events import Event
 from ..layers import Layer
-from ..tools import Tool, tools_by_name
+from ..tools import Tool, as_tool, tools_by_name
 
 # These run in the order of `plugins`, one by one, so there is no single call for a wrapper to go around.
 _ORDERED_HOOKS = ("on_event", "register_policies")
@@ -68,13 +70,40 @@ class Plugins:
 
         return sorted(getattr(self._manager.hook, name).get_hookimpls(), key=rank)
 
-    def layers(self, config: Config) -> list[Layer]:
-        results = self._manager.hook.register_layers(config=config)
-        return _announced(results, "register_layers", "Layers", lambda item: isinstance(item, Layer))
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        """Equal in every process. Plugins of one class cannot be told apart, so their name holds their number."""
+        kinds = {id(plugin): _kind_of(plugin) for plugin in self._plugins}
+        counts = Counter(kinds.values())
+        return {key: kind if counts[kind] == 1 else f"{counts[kind]} x {kind}" for key, kind in kinds.items()}
 
-    def tools(self, config: Config) -> dict[str, Tool]:
-        results = self._manager.hook.register_tools(config=config)
-        return tools_by_name(_announced(results, "register_tools", "tools or functions", _is_tool))
+    @property
+    def names(self) -> set[str]:
+        return set(self._names.values())
+
+    @property
+    def announces_tools(self) -> bool:
+        return bool(self._manager.hook.register_tools.get_hookimpls())
+
+    def layers(self, config: Config) -> tuple[list[Layer], dict[str, str]]:
+        """The layers, and for each id the name of its plugin."""
+        offered = self._offered("register_layers", config, "Layers", lambda item: isinstance(item, Layer))
+        return [layer for layer, _ in offered], {layer.id: owner for layer, owner in offered}
+
+    def tools(self, config: Config) -> tuple[dict[str, Tool], dict[str, str]]:
+        """The tools by name, and for each the name of its plugin."""
+        given = self._offered("register_tools", config, "tools or functions", _is_tool)
+        offered = [(as_tool(tool), owner) for tool, owner in given]
+        return tools_by_name(tool for tool, _ in offered), {tool.name: owner for tool, owner in offered}
+
+    def _offered(self, name: str, config: Config, what: str, fits: Callable[[object], bool]) -> list[tuple[Any, str]]:
+        caller = getattr(self._manager.hook, name)
+        hooks = caller.get_hookimpls()
+        if any(hook.wrapper or hook.hookwrapper for hook in hooks):
+            results = [(caller(config=config), "")]  # A wrapper may change anything, so no owner is known.
+        else:
+            results = [([_call(hook, config)], self._names[id(hook.plugin)]) for hook in reversed(hooks)]
+        return [(item, owner) for result, owner in results for item in _announced(result, name, what, fits)]
 
     def policies(self, config: Config) -> list[Policy]:
         results = [_call(hook, config) for hook in self._in_order("register_policies")]
@@ -99,6 +128,13 @@ class Plugins:
                 _call(hook, event)
             except Exception:  # A failing observer must not silence the others.
                 logger.exception("on_event of the plugin %r failed", hook.plugin)
+
+
+def _kind_of(plugin: object) -> str:
+    if inspect.ismodule(plugin):
+        return plugin.__name__
+    package, _, _ = type(plugin).__module__.partition(".")
+    return f"{package}.{type(plugin).__qualname__}"
 
 
 def _check_hook(name: str, hook: pluggy.HookImpl) -> None:

@@ -1,19 +1,24 @@
 """A send inside its policies: each yields what it wants done, and is sent the result or thrown the error."""
 
 import logging
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any
 
 from .._policy import Action, ClearResults, Compact, KeepWarm, Send
 from .._prompt import edits
 from .._prompt.compaction import SUMMARY_PROMPT
+from .._prompt.cutting import cut_notes
+from .._state.state import State
+from .._threads import is_closed_by_collector
 from ..contracts import Reply
-from ..errors import ConfigError
+from ..errors import ConfigError, WarmprefixError
+from ..messages import starts_turn
 from .compacting import compact
 from .effects import Flow
-from .flow import request
+from .flow import check_can_send, request
 from .pings import keep_warm
-from .prepare import Call, checked_input
+from .prepare import Call, checked_input, with_expiry
 from .session import Session
 from .steps import make_step, ttl_seconds
 
@@ -21,16 +26,34 @@ logger = logging.getLogger("warmprefix")
 
 
 def send(session: Session, call: Call) -> Flow[Reply]:
-    with session.exclusive():
-        if session.resources.policies:
-            session.check_open()
-            checked_input(session.state, call)  # Before a policy spends anything on it.
-        return (yield from _inside(session, call, 0))
+    """The caller holds the session."""
+    before = session.state
+    overflows = session.overflows
+    if session.resources.policies:  # Before one spends anything on it.
+        check_can_send(session, call)
+        checked_input(before, call)
+    try:
+        return (yield from _inside(session, with_expiry(session, call), 0))
+    except BaseException as error:
+        if session.overflows > overflows and not is_closed_by_collector():
+            with suppress(WarmprefixError):  # It is closed, or its journal is lost.
+                _after_overflow(session, before, call, error)
+        raise
+
+
+def _after_overflow(session: Session, before: State, call: Call, error: BaseException) -> None:
+    """Undo the room that was made in vain, or that may have been: nothing has shown that the user's text fits."""
+    is_too_long = isinstance(error, Exception) and session.resources.adapter.overflow(error) is not None
+    has_fitted = session.state.turn > before.turn or (call.stream and call.stream.has_shown_output)
+    may_be_too_long = starts_turn([*before.added, *call.parts]) and not has_fitted
+    was_edited = (session.state.messages, session.state.added) != (before.messages, before.added)
+    if was_edited and (is_too_long or may_be_too_long):
+        session.commit(edits.restore(session.state, before))
 
 
 def clear_results(session: Session, keep: int) -> int:
-    change, count = edits.clear_results(session.state, keep)
-    if count:
+    with session.lock:
+        change, count = edits.clear_results(session.state, keep)
         session.commit(change)
     return count
 
@@ -38,7 +61,7 @@ def clear_results(session: Session, keep: int) -> int:
 def _inside(session: Session, call: Call, depth: int) -> Flow[Reply]:
     """Send inside the policy at `depth`, and those after it."""
     if depth == len(session.resources.policies):
-        return (yield from request(session, session.state, call))
+        return (yield from _request(session, call))
     policy = session.resources.policies[depth]
     memory = session.policy_memory[depth]
     ttl = ttl_seconds(session)
@@ -69,7 +92,7 @@ def _inside(session: Session, call: Call, depth: int) -> Flow[Reply]:
                 elif send_error and call.stream and call.stream.has_shown_output:
                     raise send_error  # The user would see the reply begin twice.
                 else:
-                    result = reply = yield from _inside(session, call, depth + 1)
+                    result = reply = yield from _inside(session, _with_room(call, action), depth + 1)
             except Exception as raised:
                 error = raised
                 send_error = raised if isinstance(action, Send) else send_error
@@ -79,6 +102,23 @@ def _inside(session: Session, call: Call, depth: int) -> Flow[Reply]:
     if reply is None:
         raise send_error or ConfigError(f"The policy {policy!r} never yielded step.send(). Raise to refuse a send.")
     return reply
+
+
+def _request(session: Session, call: Call) -> Flow[Reply]:
+    try:
+        return (yield from request(session, session.state, call))
+    except Exception as error:
+        cut = session.resources.adapter.overflow(error) and cut_notes(session.state, call.parts)
+        if not cut or (call.stream and call.stream.has_shown_output):
+            raise
+    logger.warning("The queued notes do not fit the model's window, so they are cut.")
+    session.commit(cut)
+    return (yield from request(session, session.state, call))
+
+
+def _with_room(call: Call, send: Send) -> Call:
+    rooms = [room for room in (call.result_bytes, send.result_bytes) if room is not None]
+    return replace(call, result_bytes=min(rooms, default=None))
 
 
 def _perform(session: Session, action: Action) -> Flow[Any]:

@@ -3,20 +3,24 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from .._fingerprint import Segment
 from .._output import Output
-from .._prompt.input import CANCELLED, answer_calls, escaped
+from .._prompt.breaks import caches_are_gone
+from .._prompt.cutting import cut_results
+from .._prompt.input import CANCELLED, answer_calls, escaped, match_results
 from .._prompt.output import OutputPlan, plan_output
 from .._prompt.plan_input import PlanInput
+from .._state.options import EXTRA_BODY, storable
 from .._state.records import Checkpoint
 from .._state.state import State
-from .._state.storage import storable_options
+from ..adapter import Adapter
 from ..errors import ConversationError
 from ..events import RequestKind
 from ..layers import Layer, RenderContext
-from ..messages import Part, input_text, starts_turn
+from ..messages import Part, ToolResult, input_text, starts_turn
 from .effects import Flow
 from .render import render_layers
 from .session import Resources, Session
@@ -38,6 +42,10 @@ class Call:
     stream: StreamSource | None = None
     is_summary: bool = False
     forbid_calls: bool = False
+    caches_were_gone: bool = False
+    """When the send began, and so before a policy's summary wrote a new entry."""
+    result_bytes: int | None = None
+    """The room that a policy gives the tool results."""
 
 
 def checked_input(state: State, call: Call) -> list[Part]:
@@ -48,32 +56,35 @@ def checked_input(state: State, call: Call) -> list[Part]:
     if not parts and not state.messages:
         raise ConversationError("There is nothing to continue from. Send some text first.")
     if call.kind == "ask":
-        return answer_calls(parts, state.open_calls, _NOT_RUN)
-    return answer_calls(parts, state.open_calls, CANCELLED if starts_turn(parts) else None)
+        return answer_calls(parts, state.open_calls, _NOT_RUN, state.begun_calls)
+    return answer_calls(parts, state.open_calls, CANCELLED if starts_turn(parts) else None, state.begun_calls)
 
 
 def prepare(session: Session, state: State, resources: Resources, call: Call) -> Flow[PlanInput]:
-    parts = checked_input(state, call)
+    whole = checked_input(state, call)
+    parts = whole if call.result_bytes is None else cut_results(whole, call.result_bytes)
     # A question beside open calls leaves their turn as it is.
     new_turn = starts_turn(parts) and not (call.kind == "ask" and state.open_calls)
     turn = state.turn + new_turn
     if call.kind != "prewarm":
         turn = max(turn, 1)
 
-    rerender = new_turn or any(map(state.is_queued, _RERENDER_AFTER))
+    tidies = call.caches_were_gone and (new_turn or (call.kind == "prewarm" and not state.open_calls))
+    rerender = new_turn or tidies or any(map(state.is_queued, _RERENDER_AFTER))
     if rerender:
-        resources.layer_set.reread()
-    layers = resources.layer_set.layers
-    context = RenderContext(
+        resources.offers.layer_set.reread()
+    layers = resources.offers.layer_set.layers(state)
+    new_context = partial(
+        RenderContext,
         mode=state.setup.mode,
         model=state.setup.model,
         turn=max(turn, 1),
         state=resources.user_state,
         input=input_text(parts) if new_turn and not call.is_summary else state.turn_input,
     )
-    rendered = yield from render_layers(layers, context, state.layers, rerender)
+    rendered = yield from render_layers(layers, new_context, state.layers, rerender)
 
-    options = {**resources.options, **(call.options or {})}
+    options = {**resources.route.options, **(call.options or {})}
     output = _output_plan(state, resources, call)
     return PlanInput(
         kind=call.kind,
@@ -81,7 +92,7 @@ def prepare(session: Session, state: State, resources: Resources, call: Call) ->
         parts=parts,
         turn=turn,
         options=options,
-        settings_hash=_settings_hash(state, options, output),
+        settings_hash=_settings_hash(state, resources.adapter, options, output),
         ttl_seconds=ttl_seconds(session),
         output=output,
         layers=rendered,
@@ -91,13 +102,27 @@ def prepare(session: Session, state: State, resources: Resources, call: Call) ->
         is_summary=call.is_summary,
         forbid_calls=call.forbid_calls,
         first_after_load=session.first_after_load,
+        caches_are_gone=tidies,
+        whole_results=() if parts is whole else _unsaved_wholes(state, whole, parts),
     )
+
+
+def with_expiry(session: Session, call: Call) -> Call:
+    gone = caches_are_gone(session.state, session.resources.adapter, ttl_seconds(session), time.time())
+    return replace(call, caches_were_gone=gone)
+
+
+def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) -> tuple[ToolResult, ...]:
+    saved = match_results(state.added, state.open_calls)
+    were_cut = (old for old, new in zip(whole, cut, strict=True) if old is not new)
+    return tuple(old for old in were_cut if isinstance(old, ToolResult) and old.wire_id not in saved)
 
 
 def with_output_replanned(given: PlanInput, state: State, resources: Resources, call: Call) -> PlanInput:
     """For a retry: the API's own field may be what was refused."""
     output = _output_plan(state, resources, call)
-    return replace(given, output=output, settings_hash=_settings_hash(state, given.options, output))
+    settings_hash = _settings_hash(state, resources.adapter, given.options, output)
+    return replace(given, output=output, settings_hash=settings_hash)
 
 
 def _output_plan(state: State, resources: Resources, call: Call) -> OutputPlan:
@@ -108,9 +133,10 @@ def _output_plan(state: State, resources: Resources, call: Call) -> OutputPlan:
     return plan_output(resources.adapter, state.setup.output, this_call, with_tools)
 
 
-def _settings_hash(state: State, options: Mapping[str, Any], output: OutputPlan) -> int:
+def _settings_hash(state: State, adapter: Adapter, options: Mapping[str, Any], output: OutputPlan) -> int:
     cache = state.setup.config.prompt_cache.model_dump(exclude={"coalesce_seconds"})
-    settings = [storable_options(options), cache]
+    not_in_body = [path for path in adapter.private_options if not path.endswith(EXTRA_BODY)]
+    settings = [storable(options, not_in_body), cache]
     if output.field:
         settings.append(output.field)
     return Segment.of("settings", 0, settings).hash
@@ -121,4 +147,4 @@ def _checkpoint(state: State, resources: Resources, layers: Sequence[Layer]) -> 
         if layer.checkpoint:
             return Checkpoint(role=layer.role, priority=layer.priority)
     # A saved text does not say whether its layer was the checkpoint.
-    return state.prefix.checkpoint if state.prefix and resources.layer_set.has_saved_texts else None
+    return state.prefix.checkpoint if state.prefix and resources.offers.layer_set.has_saved_texts else None

@@ -2,19 +2,19 @@
 
 import asyncio
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from .._text import defuse
 from .._threads import in_own_thread
 from ..errors import LayerError
-from ..layers import FIRST_LIVE_PRIORITY, Layer, Render, RenderContext, RenderedLayer
+from ..layers import FIRST_LIVE_PRIORITY, Layer, Render, RenderContext, RenderedLayer, input_was_read
 from .effects import Effect, Flow, discard
 
 
 def render_layers(
-    layers: Sequence[Layer], context: RenderContext, last: Mapping[str, RenderedLayer], rerender: bool
+    layers: Sequence[Layer], new_context: Callable[[], RenderContext], last: Mapping[str, RenderedLayer], rerender: bool
 ) -> Flow[dict[str, RenderedLayer]]:
     """Without `rerender`, functions below priority 900 keep their `last` text."""
     previous: dict[str, RenderedLayer] = {}
@@ -30,24 +30,35 @@ def render_layers(
             results[layer.id] = previous[layer.id].text
         else:
             functions[layer.id] = layer.render
+    contexts = {id: new_context() for id in functions}  # So as to learn which of them read the input.
     if functions:
-        results |= yield Effect(partial(_call_plain, functions, context), partial(_call_async, functions, context))
-    return {layer.id: _rendered(layer, results[layer.id], previous.get(layer.id)) for layer in layers}
+        calls = {id: partial(function, contexts[id]) for id, function in functions.items()}
+        results |= yield Effect(partial(_call_plain, calls), partial(_call_async, calls))
+    turns = {layer.id: _turn_of(layer, contexts.get(layer.id), is_first=not last) for layer in layers}
+    return {layer.id: _rendered(layer, results[layer.id], previous.get(layer.id), turns[layer.id]) for layer in layers}
 
 
-def _call(functions: Mapping[str, Render], context: RenderContext) -> dict[str, Any]:
+def _turn_of(layer: Layer, context: RenderContext | None, is_first: bool) -> int:
+    """A text belongs to its turn if it was made of the input, or is a volatile layer's change."""
+    if context is None:
+        return 0
+    is_of_turn = input_was_read(context) or not (layer.cacheable or is_first)
+    return context.turn if is_of_turn else 0
+
+
+def _call(calls: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
     """What each returned or raised."""
     results: dict[str, Any] = {}
-    for id, function in functions.items():
+    for id, call in calls.items():
         try:
-            results[id] = function(context)
+            results[id] = call()
         except Exception as error:
             results[id] = error
     return results
 
 
-def _call_plain(functions: Mapping[str, Render], context: RenderContext) -> dict[str, Any]:
-    results = _call(functions, context)
+def _call_plain(calls: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
+    results = _call(calls)
     async_ids = [id for id, result in results.items() if inspect.isawaitable(result)]
     for id in async_ids:
         discard(results[id])
@@ -56,17 +67,17 @@ def _call_plain(functions: Mapping[str, Render], context: RenderContext) -> dict
     return results
 
 
-async def _call_async(functions: Mapping[str, Render], context: RenderContext) -> dict[str, Any]:
-    if all(map(inspect.iscoroutinefunction, functions.values())):
-        results = _call(functions, context)
+async def _call_async(calls: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
+    if all(map(inspect.iscoroutinefunction, calls.values())):
+        results = _call(calls)
     else:
-        results = await in_own_thread(partial(_call, functions, context))  # A plain function may block.
+        results = await in_own_thread(partial(_call, calls))  # A plain function may block.
     waiting = {id: result for id, result in results.items() if inspect.isawaitable(result)}
     awaited = await asyncio.gather(*waiting.values(), return_exceptions=True)
     return results | dict(zip(waiting, awaited, strict=True))
 
 
-def _rendered(layer: Layer, result: Any, old: RenderedLayer | None) -> RenderedLayer:
+def _rendered(layer: Layer, result: Any, old: RenderedLayer | None, turn: int) -> RenderedLayer:
     """The `old` object if its text still holds, since only a new one is saved."""
     if isinstance(result, BaseException):
         raise LayerError(
@@ -80,5 +91,5 @@ def _rendered(layer: Layer, result: Any, old: RenderedLayer | None) -> RenderedL
     text = "" if result is None or result.isspace() else result
     if old and old.text == text:
         return old
-    new = RenderedLayer(id=layer.id, role=layer.role, priority=layer.priority, text=defuse(text))
+    new = RenderedLayer(id=layer.id, role=layer.role, priority=layer.priority, text=defuse(text), turn=turn)
     return old if old and old.text == new.text else new

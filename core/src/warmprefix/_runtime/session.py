@@ -1,8 +1,7 @@
 """The one mutable thing behind a conversation: its state, what it works with, and its events."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,33 +11,40 @@ from .._policy import Policy
 from .._state.archive import Archive
 from .._state.records import LastRequest, Setup, StateChange
 from .._state.state import State
-from ..adapter import Adapter
+from ..adapter import Adapter, Memo
 from ..config import Config
 from ..contracts import Request
 from ..errors import ConversationError
 from ..events import Event
-from ..tools import Tool
-from .layer_set import LayerSet
+from ..messages import Message, detached_message
+from .effects import Flow, Result
+from .offers import Offers
 from .plugins import Plugins
+from .route import Route, route_to
 from .scheduler import Timer
+
+_NO_CHANGE = StateChange()
 
 
 @dataclass(frozen=True)
 class Resources:
     """What a conversation works with, and does not save."""
 
-    adapter: Adapter
-    options: dict[str, Any]
+    route: Route
+    offers: Offers
     config: Config
     """With the plugins' settings, which the saved one lacks."""
-    layer_set: LayerSet
     user_state: Any
     output: Output | None
-    tools: Mapping[str, Tool]
-    """Those on offer, with their functions."""
-    plugin_tools: Mapping[str, Tool]
     plugins: Plugins
     policies: tuple[Policy, ...]
+
+    @property
+    def adapter(self) -> Adapter:
+        return self.route.adapter
+
+    def route_to(self, setup: Setup, model: str, client: Any, options: Mapping[str, Any] | None) -> tuple[Route, Setup]:
+        return route_to(model, client, options, setup=setup, old=self.route, config=self.config, plugins=self.plugins)
 
 
 @dataclass(frozen=True)
@@ -51,51 +57,94 @@ class LastSend:
     adapter_state: Any
 
 
+@dataclass
+class Receipt:
+    """Tells whether a commit took place, even if an interrupt kept it from returning."""
+
+    is_saved: bool = False
+
+
+def _detacher() -> Memo[Message, Message]:
+    return Memo(lambda _, message: detached_message(message))
+
+
 class Session:
-    def __init__(self, state: State, archive: Archive, resources: Resources, first_after_load: bool) -> None:
-        self.state = state
+    """An interrupt can come at any call. So what must change together changes with no call in between."""
+
+    def __init__(self, archive: Archive, resources: Resources, first_after_load: bool) -> None:
         self.resources = resources
         self.first_after_load = first_after_load
         self.events: list[Event] = []
         self.last_send: LastSend | None = None
         self.next_ping: Timer | None = None
+        self.has_missed_ping = False
+        """Since the last hit. That ping paid for a whole write, and so may the next."""
         self.reported_window: int | None = None
         """What an overflow error gave as the model's limit."""
+        self.overflows = 0
         self.policy_memory: list[dict[str, Any]] = [{} for _ in resources.policies]
         self.closed = False
+        self.detached = _detacher()
+        """Gives the messages that the caller's code may hold. Other loads and forks share the state's own."""
+        self.lock = threading.RLock()
+        """Held from reading the state to committing what follows from it, and never during a request."""
         self._archive = archive
-        self._committing = threading.RLock()
         self._emitting = threading.RLock()
-        self._sending = threading.Lock()
+        self._sender: object = None
 
-    def commit(self, change: StateChange) -> None:
-        with self._committing:
+    @property
+    def state(self) -> State:
+        return self._archive.state
+
+    def snapshot(self) -> tuple[State, Resources]:
+        with self.lock:
+            return self.state, self.resources
+
+    def commit(self, change: StateChange, resources: Resources | None = None, receipt: Receipt | None = None) -> None:
+        with self.lock:
             self.check_open()
-            state = self.state.after(change)
-            self._archive.append(change)  # First, so that the state is never ahead of the journal.
-            self.state = state
+            archive = self._archive if change == _NO_CHANGE else self._archive.after(change)
+            resources = resources or self.resources
+            if resources.adapter is not self.resources.adapter:
+                self.reported_window = self.last_send = None
+            if change.drops_history:
+                self.detached = _detacher()  # So that what was dropped leaves memory.
+            self._archive = archive
+            self.resources = resources
+            if receipt is not None:
+                receipt.is_saved = True
 
     def edit(self, change_for: Callable[[State], StateChange]) -> None:
         """Commit a change between requests. Edits from many threads take turns."""
-        with self._committing:
-            if self.is_sending:
-                raise _in_flight()
+        with self.lock:
+            self.check_idle()
             self.commit(change_for(self.state))
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """Held for a request that will change the history."""
-        with self._committing:  # An edit that has begun ends first.
-            if not self._sending.acquire(blocking=False):
-                raise _in_flight()
+    def note_begun(self, wire_id: str) -> None:
+        with self.lock:
+            self._archive = self._archive.with_begun_calls([wire_id])
+
+    def exclusively(self, flow: Flow[Result]) -> Flow[Result]:
+        """For a request that will change the history."""
+        claim = object()
         try:
-            yield
+            with self.lock:  # An edit that has begun ends first.
+                self.check_idle()
+                self._sender = claim
+            return (yield from flow)
         finally:
-            self._sending.release()
+            if self._sender is claim:  # No lock, since the garbage collector may be what ends the flow.
+                self._sender = None
 
     @property
     def is_sending(self) -> bool:
-        return self._sending.locked()
+        return self._sender is not None
+
+    def check_idle(self) -> None:
+        if self.is_sending:
+            raise ConversationError(
+                "This conversation already has a request in flight. Wait for it, or use ask() or fork()."
+            )
 
     @property
     def window(self) -> int | None:
@@ -118,7 +167,7 @@ class Session:
 
     def check_can_commit(self) -> None:
         """So that no reply is paid for which could not be kept."""
-        with self._committing:
+        with self.lock:
             self.check_open()
             self._archive.check()
 
@@ -127,20 +176,17 @@ class Session:
             raise ConversationError("This conversation is closed. Reopen it with Conversation.loads or its journal.")
 
     def dumps(self) -> str:
-        with self._committing:
-            return self._archive.dumps()
+        with self.lock:
+            self._archive, text = self._archive.dumped()
+        return text
 
     def cancel_ping(self) -> None:
         if self.next_ping:
             self.next_ping.cancel()
 
     def close(self) -> None:
-        with self._committing:
+        with self.lock:
             self.closed = True
             self._archive.close()
         self.cancel_ping()
         self.resources.adapter.close()
-
-
-def _in_flight() -> ConversationError:
-    return ConversationError("This conversation already has a request in flight. Wait for it, or use ask() or fork().")

@@ -35,12 +35,12 @@ def make_step(
     with session.like_last_send():
         lifetime = adapter.lifetime(hint)
         write_price = adapter.write_price(hint)
-        renewal_price = adapter.renewal_price({**session.resources.options, **(options or {})})
+        renewal_price = adapter.renewal_price({**session.resources.route.options, **(options or {})})
     return Step(
         conversation=state.setup.id,
         model=state.setup.model,
         adapter=adapter,
-        messages=state.messages,
+        messages=tuple(session.detached(state.messages)),
         input=tuple(input),
         usage=state.usage,
         prompt_tokens=_prompt_tokens(session),
@@ -50,6 +50,7 @@ def make_step(
         write_price=write_price,
         renewal_price=renewal_price if caches else None,
         memory=memory,
+        prefix_bytes=sum(size for *_, size in state.head),
     )
 
 

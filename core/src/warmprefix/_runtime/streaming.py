@@ -5,11 +5,14 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
 from .._attempt import Attempt
+from .._threads import ThreadedReader, in_one_context
 from ..adapter import Adapter, StreamItem
 from ..contracts import Reply, StreamEvent
 from ..errors import ReplyError
 from ..messages import Message, Text, ToolCall
-from .effects import Effect, Flow
+from .effects import Effect, Flow, raising
+
+_CLOSING_SECONDS = 1.0
 
 
 class StreamSource:
@@ -19,21 +22,27 @@ class StreamSource:
         self.stopped = False
         self.has_shown_output = False
         """From then on the request cannot be sent again."""
+        self._attempt = Attempt()
         self._items: Generator[StreamItem, None, None] | None = None
+        self._thread: ThreadedReader[StreamItem] | None = None
         self._async_items: AsyncGenerator[StreamItem, None] | None = None
         self._waiting: asyncio.Timeout | None = None
 
     def reader(self, adapter: Adapter, body: dict[str, Any], attempt: Attempt) -> Effect:
         """Post the body. Each use of the effect gives the next item, and None at the end or after a stop."""
+        self._attempt = attempt
         self._items = None
         self._async_items = None
 
         def read() -> StreamItem | None:
-            if self.stopped:
-                return None
             with attempt:
-                self._items = self._items or adapter.stream(body)
-                return next(self._items, None)
+                self._items = self._items or in_one_context(adapter.stream(body))
+                if not self.has_shown_output:  # Until then the user holds no stream to stop.
+                    return next(self._items, None)
+                if self._thread is None:
+                    self._thread = ThreadedReader(self._items)
+                    self._thread.start()
+            return None if self.stopped else self._thread.read()
 
         async def aread() -> StreamItem | None:
             if self.stopped:
@@ -54,14 +63,21 @@ class StreamSource:
         return Effect(read, aread)
 
     def stop(self) -> None:
-        """An async read that is waiting ends at once, and a sync one at its next chunk."""
+        """A read that is waiting ends at once."""
         if self._waiting and not self.stopped:
             self._waiting.reschedule(0)
         self.stopped = True
+        if self._thread:
+            self._thread.give_up()
 
     def close(self) -> None:
-        if self._items:
-            self._items.close()
+        if self._thread is None:
+            if self._items:
+                self._items.close()
+            return
+        self._thread.close()
+        if not self._thread.is_reading or self._attempt.hang_up():
+            self._thread.wait_until_closed(_CLOSING_SECONDS)
 
     async def aclose(self) -> None:
         if self._async_items:
@@ -72,29 +88,32 @@ def read_stream(
     source: StreamSource, adapter: Adapter, body: dict[str, Any], attempt: Attempt, admit: Callable[[Message], Message]
 ) -> Flow[Reply]:
     """Yield the events of one response. `admit` gives calls the ids and names that the kept reply will have."""
-    read = source.reader(adapter, body, attempt)
     reply = None
     texts: list[str] = []
     calls: list[ToolCall] = []
-    while True:
-        item = yield read
-        if item is None:
-            break
-        attempt.first_chunk()
-        if isinstance(item, Reply):
-            reply = item
-            continue
-        event = StreamEvent("text", item) if isinstance(item, str) else item
-        if event.call:
-            calls.append(event.call)
-            admitted = admit(Message(role="assistant", parts=tuple(calls)))
-            event = StreamEvent("tool_call", call=admitted.tool_calls[-1])
-        elif not event.text:
-            continue
-        elif event.type == "text":
-            texts.append(event.text)
-        source.has_shown_output = True
-        yield event
+    try:
+        read = source.reader(adapter, body, attempt)
+        while (item := (yield read)) is not None:
+            attempt.first_chunk()
+            if isinstance(item, Reply):
+                reply = item
+                continue
+            event = StreamEvent("text", item) if isinstance(item, str) else item
+            if event.call:
+                calls.append(event.call)
+                admitted = admit(Message(role="assistant", parts=tuple(calls)))
+                event = StreamEvent("tool_call", call=admitted.tool_calls[-1])
+            elif not event.text:
+                continue
+            elif event.type == "text":
+                texts.append(event.text)
+            source.has_shown_output = True
+            yield event
+    except Exception:
+        if not source.stopped:
+            raise
+    except (KeyboardInterrupt, SystemExit) as interrupt:
+        yield raising(interrupt)  # The caller gets it, and the flow lives on for a `stop()`.
 
     if reply is None and not source.stopped:
         raise ReplyError("The stream ended before its reply did. Nothing was kept: send again.")

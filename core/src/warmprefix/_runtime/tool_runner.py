@@ -3,7 +3,7 @@
 import copy
 import inspect
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..errors import ConfigError, ConversationError, ToolError
 from ..messages import ToolCall, ToolResult
 from ..tools import Tool, written_function
 from .effects import Effect, Flow, discard
+from .session import Session
 
 logger = logging.getLogger("warmprefix")
 
@@ -21,7 +22,8 @@ class _AsyncToolError(ConversationError):
     pass
 
 
-def run_tool(tools: Mapping[str, Tool], call: ToolCall) -> Flow[ToolResult]:
+def run_tool(session: Session, call: ToolCall) -> Flow[ToolResult]:
+    tools = session.resources.offers.tools
     if call.error:
         return call.result(call.error, error=True)
     tool = tools.get(call.name)
@@ -34,6 +36,7 @@ def run_tool(tools: Mapping[str, Tool], call: ToolCall) -> Flow[ToolResult]:
         )
 
     function = partial(tool.function, **copy.deepcopy(call.arguments))
+    session.note_begun(call.wire_id)
     try:
         value = yield Effect(partial(_call, tool, function), partial(_acall, tool, function))
     except _AsyncToolError:

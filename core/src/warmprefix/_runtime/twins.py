@@ -9,6 +9,7 @@ from concurrent import futures
 from dataclasses import dataclass, field
 from itertools import accumulate, compress, count
 from operator import attrgetter, mul
+from weakref import WeakValueDictionary
 
 from cachetools import TLRUCache
 
@@ -29,7 +30,8 @@ def _warm_table() -> TLRUCache[Hashable, float]:
 class _Prefixes:
     lock: threading.Lock = field(default_factory=threading.Lock)
     warm: TLRUCache[Hashable, float] = field(default_factory=_warm_table)
-    writers: dict[Hashable, "Twin"] = field(default_factory=dict)
+    writers: WeakValueDictionary[Hashable, "Twin"] = field(default_factory=WeakValueDictionary)
+    """Weak, so that one which an interrupt kept from its release is not waited for ever after."""
 
 
 _prefixes = _Prefixes()
@@ -99,6 +101,8 @@ class Twin:
 
     def release(self, cached: bool) -> None:
         """Let the waiting requests go: with `cached`, because the reply has begun. Only the first call counts."""
+        if self._released.done():  # Before the lock too, since a stream's finaliser comes here.
+            return
         with self._prefixes.lock:
             if self._released.done():
                 return

@@ -8,10 +8,11 @@ import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakSet
 
 from ..errors import StorageError
-from .storage import HEADER, decode, header_version
+from .storage import HEADERS, decode, header_version
 
 _HEADER_BYTES = 4096
 
@@ -19,16 +20,25 @@ logger = logging.getLogger("warmprefix")
 _open_journals: WeakSet["Journal"] = WeakSet()
 
 
+class End(NamedTuple):
+    """How much of the file is kept."""
+
+    size: int = 0
+    checksum: int = 0
+
+
 class Journal:
-    """An append-only file with one writer. The operating system frees the lock if the process dies."""
+    """An append-only file with one writer. The operating system frees the lock if the process dies.
+
+    The caller says where the kept part ends. What lies behind that is a write that was cut short, or whose step an
+    interrupt kept out of the conversation, and the next write replaces it.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = f"The journal {os.fspath(path)}"
         self._path = Path(path).absolute()
         self._process = os.getpid()
-        self._size = 0
-        self._checksum = 0
-        self._has_torn_end = False
+        self._largest_size = 0
         try:
             self._file = open(path, "a+b", buffering=0, opener=_open_privately)  # noqa: SIM115
         except OSError as error:
@@ -42,22 +52,20 @@ class Journal:
             ) from None
         _open_journals.add(self)
 
-    def read(self) -> str:
-        """The whole lines so far. A last one that a kill cut short is dropped at the next write."""
+    def read(self) -> tuple[str, End]:
+        """The whole lines so far."""
         self._file.seek(0)
         data = self._file.read(_HEADER_BYTES)
-        if HEADER.encode().startswith(data):
+        if any(header.encode().startswith(data) for header in HEADERS):
             whole = b""
         else:
             self._check_header(data)  # Before reading on: somebody else's file may be huge.
             data += self._file.readall()
             whole = _whole_lines(data)
-        self._has_torn_end = len(whole) < len(data)
-        if self._has_torn_end:
+        if len(whole) < len(data):
             logger.warning("%s ends in a step that was cut short, which is dropped.", self.name)
-        self._size = len(whole)
-        self._checksum = zlib.crc32(whole)
-        return decode(whole, self.name)
+        self._largest_size = len(data)
+        return decode(whole, self.name), End(len(whole), zlib.crc32(whole))
 
     def _check_header(self, start: bytes) -> None:
         try:
@@ -66,7 +74,7 @@ class Journal:
             text = decode(start, self.name)
         header_version(text, self.name)
 
-    def check(self) -> None:
+    def check(self, end: End) -> None:
         """Raise unless a line appended now would be found by whoever opens the path next."""
         if os.getpid() != self._process:
             raise StorageError(f"{self.name} belongs to the parent process. In a child, go on with chat.fork().")
@@ -75,29 +83,34 @@ class Journal:
             same_file = os.path.samestat(ours, self._path.stat())
         except OSError:
             same_file = False
-        if not same_file or (ours.st_size != self._size and not self._has_torn_end):
+        if not same_file or not end.size <= ours.st_size <= self._largest_size:
             raise StorageError(
                 f"{self.name} was moved, replaced or changed while it was open, so the step was not kept. "
                 "Write chat.dumps() to a file, close this conversation, and open that file as the journal."
             )
 
-    def append(self, lines: str) -> None:
-        self.check()
+    def append(self, lines: str, end: End) -> End:
+        self.check(end)
         data = lines.encode()
         try:
-            if self._has_torn_end:
-                self._file.truncate(self._size)
-            self._has_torn_end = True  # Until the last byte is written.
+            if self._largest_size > end.size:
+                self._file.truncate(end.size)
+            self._largest_size = end.size + len(data)
             unwritten = memoryview(data)
             while unwritten:
                 unwritten = unwritten[self._file.write(unwritten) :]
+            os.fsync(self._file.fileno())
         except OSError as error:
             raise StorageError(f"{self.name} cannot be written: {error.strerror}. The step was not kept.") from error
-        self._size += len(data)
-        self._checksum = zlib.crc32(data, self._checksum)
-        self._has_torn_end = False
+        return End(end.size + len(data), zlib.crc32(data, end.checksum))
 
-    def read_back(self) -> str:
+    def drop_after(self, end: End) -> None:
+        """So that the next opening finds just what this one has kept."""
+        if self._largest_size > end.size and not self._file.closed:
+            with suppress(StorageError):
+                self.append("", end)
+
+    def read_back(self, end: End) -> str:
         """What this journal has read and written. Once it is closed, another may have appended to the file."""
         data = b""
         with suppress(OSError):
@@ -106,8 +119,8 @@ class Journal:
             else:
                 self._file.seek(0)
                 data = self._file.readall()
-        data = data[: self._size]
-        if len(data) < self._size or zlib.crc32(data) != self._checksum:
+        data = data[: end.size]
+        if End(len(data), zlib.crc32(data)) != end:
             raise StorageError(
                 f"{self.name} was removed or changed, and it alone held what was compacted. "
                 "Restore it, or save what is left with chat.fork().dumps()."
@@ -128,7 +141,7 @@ def _whole_lines(data: bytes) -> bytes:
         json.loads(data[end:])
         return data  # Only the newline is missing.
     whole = data[:end]
-    return b"" if whole == HEADER.encode() else whole
+    return b"" if whole in map(str.encode, HEADERS) else whole
 
 
 def _open_privately(path: str, flags: int) -> int:

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from .._fingerprint import SegmentHash
 from .._model import Frozen, unstored_default
@@ -14,8 +15,17 @@ from .._output import OutputSchema
 from ..config import Config
 from ..contracts import Usage
 from ..layers import Mode, RenderedLayer, Role, join
-from ..messages import Message, NoteReason, Part, Text
+from ..messages import Message, NoteReason, Part, Text, ToolResult
 from ..tools import Tool
+
+
+def _with_unknown_owners(names: Any) -> Any:
+    """Versions 1 and 2 have a list."""
+    return dict.fromkeys(map(str, names), "") if isinstance(names, list) else names
+
+
+Owners = Annotated[dict[str, str], BeforeValidator(_with_unknown_owners)]
+"""For each layer's id or tool's name, the plugin that offered it."""
 
 
 class Setup(Frozen):
@@ -24,9 +34,17 @@ class Setup(Frozen):
     mode: Mode
     config: Config
     options: dict[str, Any]
-    plugin_layers: tuple[str, ...] = ()
-    plugin_tools: tuple[str, ...] = unstored_default(())
+    plugin_layers: Owners = unstored_default({})
+    plugin_tools: Owners = unstored_default({})
     output: OutputSchema | None = unstored_default(None)
+    layers_from_file: bool = unstored_default(False)
+    """Whether the configuration's layers are those of a file that is read at each turn."""
+    other_options: dict[str, dict[str, Any]] = unstored_default({})
+    """Those of each API that the conversation has left."""
+    needed_options: dict[str, tuple[str, ...]] = unstored_default({})
+    """For each API, the options that are not saved, and without which its requests would mean something else."""
+    endpoints: dict[str, str] = unstored_default({})
+    """For each provider that was given a client, a hash of that client's endpoint."""
 
 
 class Checkpoint(Frozen):
@@ -115,9 +133,23 @@ class ClearedResults(Frozen):
     text: str
 
 
-class StateChange(Frozen):
-    """Its fields apply in this order. `storage.py` says which of them need version 2 of the format."""
+class Place(Frozen):
+    """Where a record belongs. Two writers who go on from one text use the same numbers, but not the same tags."""
 
+    number: int
+    tag: str = ""
+    after: str = unstored_default("")
+    """The tag of the record before."""
+
+    def next(self) -> "Place":
+        return Place(number=self.number + 1, tag=secrets.token_hex(4), after=self.tag)
+
+
+class StateChange(Frozen):
+    """Its fields apply in this order."""
+
+    place: Place | None = None
+    """Set by the storage alone, from version 3."""
     setup: Setup | None = None
     tools: tuple[Tool, ...] | None = None
     consumed: int = 0
@@ -126,6 +158,8 @@ class StateChange(Frozen):
     queued: tuple[Queued, ...] = ()
     prefix: Prefix | None = None
     layers: dict[str, RenderedLayer | None] = Field(default_factory=dict)
+    rebuilding_layers: tuple[str, ...] | None = None
+    """The ids of the layers whose change, or removal, makes a new prefix."""
     clear_messages: bool = False
     keep_messages: int | None = None
     cleared_results: ClearedResults | None = None
@@ -135,6 +169,8 @@ class StateChange(Frozen):
     drop_notes: tuple[str, ...] = ()
     """The ids of layers whose notes leave the history."""
     messages: tuple[Message, ...] = ()
+    whole_results: tuple[ToolResult, ...] = ()
+    """Results that `messages` holds cut, and that no earlier record has."""
     drop_added: bool = False
     added: tuple[Annotated[Part, Field(discriminator="type")], ...] = ()
     """Input that waits for the next send."""
@@ -148,4 +184,4 @@ class StateChange(Frozen):
 
     @property
     def drops_history(self) -> bool:
-        return self.clear_messages or self.cleared_results is not None
+        return self.clear_messages or self.cleared_results is not None or bool(self.whole_results)

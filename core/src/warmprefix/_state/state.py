@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 from .._fingerprint import SegmentHash
 from .._text import QUOTE_TAG
 from ..contracts import Usage, total_usage
 from ..layers import RenderedLayer
-from ..messages import Message, Part, Text, ToolCall, input_text, notes_in, starts_turn, without_notes
+from ..messages import Message, Part, Text, ToolCall, ToolResult, input_text, notes_in, starts_turn, without_notes
 from ..tools import Tool
 from .records import LastRequest, Prefix, Queued, Setup, StateChange
 
@@ -26,6 +27,7 @@ class State:
     prefix: Prefix | None = None
     layers: dict[str, RenderedLayer] = field(default_factory=dict)
     """As they were last rendered."""
+    rebuilding_layers: tuple[str, ...] = ()
     messages: tuple[Message, ...] = ()
     added: tuple[Part, ...] = ()
     turn: int = 0
@@ -45,6 +47,9 @@ class State:
     summarised_input: str = ""
     """The text that began the last turn before the summary."""
 
+    begun_calls: frozenset[str] = frozenset()
+    """The wire ids of calls that may have run: in `run_tool`, or in the process that saved them open."""
+
     # These are read off the messages, so that they stay true when history is cut or compacted.
     turn_input: str = ""
     delivered: dict[str, Text] = field(default_factory=dict)
@@ -61,6 +66,11 @@ class State:
     def declared_tools(self) -> tuple[Tool, ...]:
         in_prefix = self.prefix.tools if self.prefix else ()
         return in_prefix + self.added_tools
+
+    @property
+    def head(self) -> list[SegmentHash]:
+        """The last request's segments before its messages."""
+        return list(takewhile(lambda segment: segment[0] != "messages", self.fingerprint))
 
     def is_queued(self, kind: str) -> bool:
         return any(item.kind == kind for item in self.queued)
@@ -117,6 +127,8 @@ class _Draft:
                 self._layers.pop(id, None)
             else:
                 self._layers[id] = layer
+        if change.rebuilding_layers is not None:
+            self._fields["rebuilding_layers"] = change.rebuilding_layers
         self._edit_history(change)
         self._messages += change.messages
         if change.drop_added:
@@ -216,13 +228,15 @@ class _Draft:
 
 
 def with_cleared_results(message: Message, text: str) -> Message:
+    return message.with_parts(cleared(part, text) for part in message.parts)
+
+
+def cleared(part: Part, text: str) -> Part:
     """Notes that a result carries stay: the model's knowledge of the layers rests on them."""
-    results = message.tool_results
-    cleared = []
-    for result in results:
-        notes = [part for part in result.content if isinstance(part, Text) and part.note]
-        cleared.append(result.model_copy(update={"content": (Text(text=text), *notes)}))
-    return message.with_parts([*cleared, *message.parts[len(results) :]])
+    if not isinstance(part, ToolResult):
+        return part
+    notes = [item for item in part.content if isinstance(item, Text) and item.note]
+    return part.model_copy(update={"content": (Text(text=text), *notes)})
 
 
 def _without_tool_change(message: Message) -> Message:

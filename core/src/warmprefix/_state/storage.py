@@ -1,41 +1,29 @@
 """The stored format: a header line and then one record a line, in a string or in a journal file.
 
-A line {"version": 2} stands just before the first record that a reader of version 1 could not take.
+A text that an earlier release began keeps its lines, and a line {"version": 3} stands before the first new record.
 """
 
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from ..errors import ConfigError, StorageError, describe
 from ..messages import Opaque, Part, Text, ToolCall
-from .records import Setup, StateChange
+from .records import Place, StateChange
 from .state import State
 
 FORMAT = "warmprefix.conversation"
-LATEST_VERSION = 2
-HEADER = json.dumps({"format": FORMAT, "version": 1}) + "\n"
+LATEST_VERSION = 3
+HEADERS = [json.dumps({"format": FORMAT, "version": version}) + "\n" for version in range(1, LATEST_VERSION + 1)]
+VERSION_LINE = json.dumps({"version": LATEST_VERSION}) + "\n"
 
-_VERSION_LINE = re.compile(r'\s*\{\s*"version"\s*:\s*(\d{1,9})\s*\}\s*')
-_VERSION_2_FIELDS = {
-    "keep_messages",
-    "cleared_results",
-    "drop_provider_blocks",
-    "drop_notes",
-    "drop_added",
-    "added",
-    "used",
-    "bytes_at",
-}
-_VERSION_2_LAYER_KEYS = {"cacheable", "on_change", "checkpoint"}
-_SECRET = re.compile(r"(authorization|api.?key|secret|password|cookie|token|headers|extra_query)$", re.I)
+_ANY_VERSION_LINE = re.compile(r'\s*\{\s*"version"\s*:\s*(\d{1,9})\s*\}\s*')
+_FIRST_NUMBERED_VERSION = 3
 
 JsonPath = tuple[str | int, ...]
 
@@ -47,43 +35,18 @@ class Saved:
     state: State
     version: int
     """That of its last line."""
+    place: Place
+    """That of its last record."""
     has_dropped_history: bool
 
 
-def to_lines(changes: Iterable[StateChange], version: int) -> tuple[str, int]:
-    """The lines that continue a text of this `version`, and the version after them."""
-    lines = []
-    for change in changes:
-        bytes_at = tuple(_find_bytes(change))
-        if bytes_at:
-            change = change.model_copy(update={"bytes_at": bytes_at})
-        fields = _fields_in_use(change)
-        if version < 2 and _needs_version_2(change, fields):
-            version = 2
-            lines.append(json.dumps({"version": version}))
-        # Nulls are left out but for a setup, whose configuration must compare equal when it is read back.
-        exclude_none = change.setup is None
-        lines.append(change.model_dump_json(include=fields, exclude_none=exclude_none, exclude_computed_fields=True))
-    return "".join(line + "\n" for line in lines), version
-
-
-def _fields_in_use(change: StateChange) -> set[str]:
+def to_line(change: StateChange) -> str:
+    change = change.model_copy(update={"bytes_at": tuple(_find_bytes(change))})
     blank = StateChange()
-    return {name for name in change.model_fields_set if getattr(change, name) != getattr(blank, name)}
-
-
-def _needs_version_2(change: StateChange, fields: set[str]) -> bool:
-    if fields & _VERSION_2_FIELDS or any(item.kind == "clear" for item in change.queued):
-        return True
-    if change.prefix and change.prefix.checkpoint:
-        return True
-    return change.setup is not None and _setup_needs_version_2(change.setup)
-
-
-def _setup_needs_version_2(setup: Setup) -> bool:
-    if setup.output or setup.plugin_tools or "coalesce_seconds" in setup.config.prompt_cache.model_dump():
-        return True
-    return any(_VERSION_2_LAYER_KEYS & layer.model_dump().keys() for layer in setup.config.layers)
+    in_use = {name for name in change.model_fields_set if getattr(change, name) != getattr(blank, name)}
+    # Nulls are left out but for a setup, whose configuration must compare equal when it is read back.
+    exclude_none = change.setup is None
+    return change.model_dump_json(include=in_use, exclude_none=exclude_none, exclude_computed_fields=True) + "\n"
 
 
 def _provider_block(part: Part) -> Any:
@@ -150,13 +113,17 @@ def from_lines(text: str, source: str, start: Saved | None = None) -> Saved:
         version = header_version(header, source)
 
     changes = []
+    place = start.place if start else Place(number=0)
     lines_before = start.lines if start else 1
     for number, line in enumerate(lines, lines_before + 1):
-        raised = _VERSION_LINE.fullmatch(line)
+        raised = _ANY_VERSION_LINE.fullmatch(line)
         if raised:
-            version = _readable(int(raised[1]), source)
+            version = max(version, _readable(int(raised[1]), source))
         elif line and not line.isspace():
-            changes.append(_from_line(line, source, number))
+            where = f"{source}, line {number},"
+            change = _from_line(line, where)
+            place = _checked_place(change.place, place, version, where)
+            changes.append(change)
 
     state = start.state if start else _state_before(changes, source)
     has_dropped_history = any(change.drops_history for change in changes)
@@ -164,6 +131,7 @@ def from_lines(text: str, source: str, start: Saved | None = None) -> Saved:
         text=text,
         lines=lines_before + len(lines) - 1,
         version=version,
+        place=place,
         state=state.after(*changes),
         has_dropped_history=has_dropped_history or (start is not None and start.has_dropped_history),
     )
@@ -175,16 +143,31 @@ def _state_before(changes: list[StateChange], source: str) -> State:
     return State(changes[0].setup)
 
 
-def _from_line(line: str, source: str, number: int) -> StateChange:
+def _from_line(line: str, where: str) -> StateChange:
     try:
         change = StateChange.model_validate_json(line)
         _restore_bytes(change)
     except (ValueError, LookupError, TypeError, ConfigError) as error:
         problem = describe(error) if isinstance(error, ValidationError) else error
-        raise StorageError(
-            f"{source}, line {number}, is damaged ({problem}). Restore it, or cut the text before that line."
-        ) from None
+        raise StorageError(f"{where} is damaged ({problem}). Restore it, or cut the text before that line.") from None
     return change
+
+
+def _checked_place(place: Place | None, before: Place, version: int, where: str) -> Place:
+    expected = before.number + 1
+    if place is None and version < _FIRST_NUMBERED_VERSION:
+        return Place(number=expected)
+    if place is None:
+        problem = "has no number, so an earlier release wrote it beside this one"
+    elif place.number < expected:
+        problem = f"is a second record {place.number}: it was stored twice, or two writers went on from one text"
+    elif place.number > expected:
+        problem = f"is record {place.number}, and record {expected} is missing"
+    elif place.after != before.tag:
+        problem = "does not follow the record before it: two writers went on from one text"
+    else:
+        return place
+    raise StorageError(f"{where} {problem}. Restore the text, or cut it before that line.")
 
 
 def decode(data: bytes, source: str) -> str:
@@ -192,22 +175,3 @@ def decode(data: bytes, source: str) -> str:
         return data.decode()
     except UnicodeDecodeError:
         raise StorageError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def storable_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as JSON, without headers, credentials and objects that JSON cannot hold."""
-    stored = {}
-    for name, value in options.items():
-        with suppress(PydanticSerializationError, ValueError):
-            stored[name] = to_jsonable_python(value, exclude_none=not isinstance(value, dict), bytes_mode="base64")
-    return dict(_without_secrets(stored))
-
-
-def _without_secrets(value: Any, parent: str = "") -> Any:
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    # Under "properties", a key such as "password" is a field of a schema.
-    kept = (key for key in value if parent == "properties" or not _SECRET.search(key))
-    return {key: _without_secrets(value[key], key) for key in kept}

@@ -13,6 +13,7 @@ from .._verdict import judge
 from ..adapter import Memo, Report
 from ..contracts import Overflow
 from ..events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
+from ..messages import is_text_type
 from ._names import respell
 from ._sdk import Body, SdkAdapter
 from ._streams import Collector, EventCollector
@@ -50,6 +51,7 @@ __all__ = [
     "file_as_text",
     "find_adapter",
     "fingerprint",
+    "is_text_type",
     "judge",
     "line_diff",
     "media_type_of",

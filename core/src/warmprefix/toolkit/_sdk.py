@@ -7,6 +7,7 @@ import time
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Generator, Hashable, Iterable, Iterator, Mapping
 from contextlib import aclosing
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from cachetools import TTLCache
@@ -20,6 +21,7 @@ from ..errors import ConfigError, ConversationError, ReplyError
 from ..events import CacheFallback
 from ..messages import Message
 from ._clients import default_client
+from ._http import observe
 from ._streams import Collector, EventCollector
 
 # The clock is looked up at each use, since tests replace it.
@@ -43,6 +45,8 @@ class SdkAdapter(Adapter):
 
     environment: ClassVar[tuple[str, ...]]
     """How the variables that configure the SDK's default client begin."""
+    client_method: ClassVar[str | None] = None
+    """What `post` calls, such as `messages.create`. A client without it is another provider's."""
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
@@ -73,6 +77,21 @@ class SdkAdapter(Adapter):
     def endpoint(self) -> str:
         """The base URL, found without building a client."""
 
+    @classmethod
+    def takes_client(cls, client: Any) -> bool:
+        """Whether it has `client_method`."""
+        try:
+            return cls.client_method is None or callable(attrgetter(cls.client_method)(client))
+        except AttributeError:
+            return False
+
+    def destination(self) -> str:
+        """The endpoint of the user's client, or else of the default one, which is built to find out."""
+        adapter = self
+        if self.client is None:
+            adapter = type(self)(self.model, default_client(self.new_client, False, self.environment), self.config)
+        return adapter.endpoint.rstrip("/")
+
     @property
     def cache_owner(self) -> Hashable:
         """The endpoint, and a hash of the client's key. Override it if your SDK keeps that elsewhere."""
@@ -90,21 +109,30 @@ class SdkAdapter(Adapter):
             return None
         raise ConversationError("This conversation has an async client. Use asend, aask or astream.")
 
+    def http_clients(self, client: Any) -> list[Any]:
+        """The httpx clients inside the SDK's. They show which tries went unanswered."""
+        return [getattr(client, "_client", None)]
+
+    def _post(self, client: Any, body: dict[str, Any], stream: bool) -> Any:
+        for http_client in self.http_clients(client):
+            observe(http_client)
+        return self.post(client, body, stream)
+
     def call(self, body: dict[str, Any]) -> Any:
         """Post through the sync client."""
-        return self.post(self.sdk_client(False), body, False)
+        return self._post(self.sdk_client(False), body, False)
 
     async def acall(self, body: dict[str, Any]) -> Any:
         """Post through the async client, or through the user's sync one in a thread."""
         client = self.sdk_client(True)
         if client is None:
             return await super().acall(body)
-        return await self.post(client, body, False)
+        return await self._post(client, body, False)
 
     def stream(self, body: dict[str, Any]) -> Generator[StreamItem, None, None]:
         """Stream through the sync client. A subclass that wraps this gets only text and the reply."""
         reader = _StreamReader(self, wrapped=type(self).stream is not SdkAdapter.stream)
-        chunks = self.post(self.sdk_client(False), body, True)
+        chunks = self._post(self.sdk_client(False), body, True)
         try:
             for chunk in chunks:
                 yield from reader.read(chunk)
@@ -124,7 +152,7 @@ class SdkAdapter(Adapter):
             return
 
         reader = _StreamReader(self, wrapped)
-        chunks = await self.post(client, body, True)
+        chunks = await self._post(client, body, True)
         try:
             async for chunk in chunks:
                 for item in reader.read(chunk):
@@ -199,6 +227,7 @@ class _StreamReader:
         self._collector = adapter.collector()
         self._attempt = current_attempt()
         self._begun = False
+        self._collecting = threading.Lock()  # A stop takes what there is, while another thread may be reading on.
         # Code written for text and replies alone must not meet events.
         self._gives_events = self._attempt.managed and not wrapped
         self._attempt.partial = self._partial
@@ -208,7 +237,8 @@ class _StreamReader:
             self._begun = True
             self._attempt.first_chunk()
         if self._gives_events and isinstance(self._collector, EventCollector):
-            events = list(self._collector.read(chunk))  # The collector takes the whole chunk before anyone stops.
+            with self._collecting:
+                events = list(self._collector.read(chunk))  # The collector takes the whole chunk before anyone stops.
             yield from events
             if not events:
                 yield ""  # So that a stop is noticed even during a long tool call.
@@ -224,5 +254,6 @@ class _StreamReader:
         return self._adapter.decode(raw)
 
     def _partial(self) -> Reply | None:
-        raw = self._collector.partial() if isinstance(self._collector, EventCollector) else None
+        with self._collecting:
+            raw = self._collector.partial() if isinstance(self._collector, EventCollector) else None
         return None if raw is None else self._adapter.decode(raw)

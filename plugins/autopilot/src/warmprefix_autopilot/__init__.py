@@ -2,7 +2,8 @@
 
 from warmprefix import Config, hookimpl
 
-from ._policy import Autopilot, Settings
+from ._policy import Autopilot
+from ._settings import Settings
 
 __all__ = ["Autopilot"]
 

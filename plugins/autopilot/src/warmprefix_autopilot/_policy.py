@@ -1,24 +1,17 @@
 """What happens around each send: make room, send, and keep the entry warm."""
 
-import logging
 from collections.abc import Generator
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field, StrictBool, ValidationError
+from pydantic import ValidationError
 
 from warmprefix import ConfigError, hookimpl
 from warmprefix.toolkit import Action, Policy, Step
 
 from . import _rules
+from ._fitting import Fitting
+from ._settings import Settings
 from ._sizes import sizes_of
-
-logger = logging.getLogger("warmprefix")
-
-
-class Settings(BaseModel):
-    keep_warm: StrictBool | Annotated[int, Field(strict=True, ge=0)] = True
-    clear_results: StrictBool = True
-    compact: StrictBool | Annotated[int, Field(strict=True, ge=0)] = True
 
 
 class Autopilot(Policy):
@@ -30,7 +23,7 @@ class Autopilot(Policy):
         `keep_warm` renews a five-minute entry while another ping is likely to cost less than the write that it
         saves; a number allows that many pings in every wait, on any lifetime. `clear_results` clears old tool
         results in rare, large batches. `compact` summarises before the window fills, and when it has; a number is
-        the limit in tokens.
+        the limit in tokens. Whichever are on, a tool result that would not fit the window is cut.
         """
         try:
             self._settings = Settings(keep_warm=keep_warm, clear_results=clear_results, compact=compact)
@@ -54,31 +47,9 @@ class Autopilot(Policy):
         """Make room if that is due, send, and ask for the pings of the wait that follows."""
         if self._settings.clear_results and _rules.clearing_pays(step, sizes_of(step), self._limit(step)):
             yield step.clear_results(keep=_rules.KEPT_RESULTS)
-        if self._settings.compact:
-            yield from self._send_within_window(step)
-        else:
-            yield step.send()
+        yield from Fitting(step, self._settings).send()
         if self._settings.keep_warm and _rules.is_cached(step):
             yield step.keep_warm(self._pings(step))
-
-    def _send_within_window(self, step: Step) -> Generator[Action, Any, None]:
-        limit = self._limit(step)
-        if limit and _rules.compaction_is_due(step, sizes_of(step), limit):
-            try:
-                yield step.compact(keep=_rules.steps_to_keep(step, sizes_of(step), limit))
-            except Exception as error:  # The send may still fit.
-                logger.warning("The autopilot's compaction failed with %s. Sending without.", type(error).__name__)
-
-        try:
-            yield step.send()
-        except Exception as error:
-            if step.adapter.overflow(error) is None:
-                raise
-            limit = self._limit(step) or 0
-            summary = yield step.compact(keep=_rules.steps_to_keep(step, sizes_of(step), limit))
-            if summary is None:
-                raise
-            yield step.send()
 
     def _limit(self, step: Step) -> int | None:
         return _rules.token_limit(step, self._settings.compact) if self._settings.compact else None

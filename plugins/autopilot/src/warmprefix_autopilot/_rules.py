@@ -3,7 +3,7 @@
 from warmprefix import PromptCacheHint
 from warmprefix.toolkit import Step
 
-from ._sizes import Sizes, tokens_of
+from ._sizes import Sizes, history_tokens, sizes_of
 
 SHORT_LIFETIME = 300
 KEPT_RESULTS = 3
@@ -79,21 +79,18 @@ def token_limit(step: Step, setting: bool | int) -> int | None:
     return min(limits, default=None)
 
 
-def compaction_is_due(step: Step, sizes: Sizes, limit: int) -> bool:
-    history = sizes.tokens
-    if step.prompt_tokens:
-        history = step.prompt_tokens + tokens_of(step.messages[-1].parts if step.messages else ())
-    next_prompt = history + tokens_of(step.input)
-    if next_prompt <= limit:
+def compaction_is_due(step: Step, input_tokens: int, limit: int) -> bool:
+    if history_tokens(step) + input_tokens <= limit:
         return False
     # Where the prefix or the last steps are what is large, a summary at every step would gain nothing.
-    kept = steps_to_keep(step, sizes, limit)
+    sizes = sizes_of(step)
+    kept = steps_to_keep(sizes, input_tokens, limit)
     if step.messages and step.messages[-1].tool_calls:
         kept = max(kept, 1)  # Open calls are never summarised away.
     return sizes.tokens - sizes.of_last_steps(kept) >= _LEAST_SHARE_TO_SUMMARISE * limit
 
 
-def steps_to_keep(step: Step, sizes: Sizes, limit: int) -> int:
-    room = _MOST_SHARE_TO_KEEP * limit - tokens_of(step.input)
+def steps_to_keep(sizes: Sizes, input_tokens: int, limit: int) -> int:
+    room = _MOST_SHARE_TO_KEEP * limit - input_tokens
     fitting = (steps for steps in range(_MOST_STEPS_TO_KEEP, 0, -1) if sizes.of_last_steps(steps) <= room)
     return min(next(fitting, 0), max(len(sizes.step_ends) - 1, 0))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import is_
 
 from warmprefix import File, Message, Text, ToolCall, ToolResult
-from warmprefix.toolkit import Step
+from warmprefix.toolkit import Step, is_text_type
 
-_CHARACTERS_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4  # In UTF-8, so that scripts with more tokens for each character count for more.
 _TOKENS_PER_FILE = 1500  # About an image's, or a page's.
 _SHORT_RESULT_TOKENS = 30  # No longer than the line that would replace it.
 
@@ -36,8 +37,8 @@ class Sizes:
         return self.tokens - before
 
     def is_start_of(self, messages: Sequence[Message]) -> bool:
-        count = len(self.messages)
-        return count == 0 or (count <= len(messages) and messages[count - 1] is self.messages[-1])
+        """A clearing edits old messages, and leaves the last one as it is."""
+        return len(self.messages) <= len(messages) and all(map(is_, self.messages, messages))
 
     def extend(self, messages: Sequence[Message]) -> None:
         for message in messages[len(self.messages) :]:
@@ -54,26 +55,32 @@ class Sizes:
 
 def sizes_of(step: Step) -> Sizes:
     sizes: Sizes = step.memory.get("sizes") or Sizes()
-    was_edited = step.prompt_tokens is None and step.messages is not sizes.messages
-    if was_edited or not sizes.is_start_of(step.messages):
+    if step.messages is not sizes.messages and not sizes.is_start_of(step.messages):
         sizes = Sizes(has_called_tools=sizes.has_called_tools)
     sizes.extend(step.messages)
     step.memory["sizes"] = sizes
     return sizes
 
 
+def history_tokens(step: Step) -> int:
+    """The next request without its input. The provider's count is used where there is one."""
+    if step.prompt_tokens:
+        return step.prompt_tokens + tokens_of(step.messages[-1].parts if step.messages else ())
+    return sizes_of(step).tokens
+
+
 def tokens_of(parts: Iterable[object]) -> int:
     tokens = 0
     for part in parts:
         if isinstance(part, Text):
-            tokens += len(part.text) // _CHARACTERS_PER_TOKEN
+            tokens += len(part.text.encode()) // BYTES_PER_TOKEN
         elif isinstance(part, ToolCall):
-            tokens += len(part.arguments_json) // _CHARACTERS_PER_TOKEN
+            tokens += len(part.arguments_json.encode()) // BYTES_PER_TOKEN
         elif isinstance(part, ToolResult):
             tokens += tokens_of(part.content)
         elif isinstance(part, File):
-            is_text = part.data and part.media_type.startswith("text/")
-            tokens += len(part.data or b"") // _CHARACTERS_PER_TOKEN if is_text else _TOKENS_PER_FILE
+            is_text = part.data and is_text_type(part.media_type)
+            tokens += len(part.data or b"") // BYTES_PER_TOKEN if is_text else _TOKENS_PER_FILE
     return tokens
 
 

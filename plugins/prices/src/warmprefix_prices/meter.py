@@ -71,7 +71,7 @@ class Meter:
         usage = event.usage
         request = self._open_requests.pop((event.conversation, event.time), None)
         kind = request.kind if request else "send"
-        if kind in ("prewarm", "ping") and not usage.input_observed:
+        if kind in ("prewarm", "ping") and not usage.input_observed and not usage.incomplete_requests:
             return  # Making a stored cache served it, and that has an event of its own.
 
         rates = self._prices.rates(event.model, event.time, usage.input_tokens)

@@ -44,6 +44,8 @@ class AnthropicAdapter(SdkAdapter):
 
     name = "anthropic"
     environment = ("ANTHROPIC_",)
+    client_method = "messages.create"
+    private_options = (*SdkAdapter.private_options, "mcp_servers.authorization_token")
     reusable = True
 
     class Settings(BaseModel, defer_build=True):

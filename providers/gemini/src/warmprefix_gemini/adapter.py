@@ -53,6 +53,20 @@ class GeminiAdapter(SdkAdapter):
 
     name = "gemini"
     environment = ("GOOGLE_", "GEMINI_")
+    client_method = "models.generate_content"
+    private_options = (
+        *SdkAdapter.private_options,
+        "http_options.extra_body",
+        "http_options.headers",
+        "http_options.client_args",
+        "http_options.async_client_args",
+        "tools.mcp_servers.streamable_http_transport.headers",
+        "tools.retrieval.external_api.api_auth",
+        "tools.retrieval.external_api.auth_config",
+        "tools.google_maps.auth_config",
+        "tools.parallel_ai_search.api_key",
+        "tools.exa_ai_search.api_key",
+    )
     reusable = True
 
     class Settings(BaseModel, defer_build=True):
@@ -176,6 +190,11 @@ class GeminiAdapter(SdkAdapter):
             extra_body = client_options(self.client).extra_body
         sdk_options = {name: value for name, value in options.items() if name == "automatic_continuation"}
         return GeminiBody(with_extra_body(encode_options(options), extra_body or {}), http_options, sdk_options)
+
+    def http_clients(self, client: Any) -> list[Any]:
+        """The sync one and the async one."""
+        api_client = getattr(client, "_api_client", None)
+        return [getattr(api_client, name, None) for name in ("_httpx_client", "_async_httpx_client")]
 
     def post(self, client: Any, body: Json, stream: bool) -> Any:
         """Call `generate_content` or `generate_content_stream`, with the body as `extra_body`."""

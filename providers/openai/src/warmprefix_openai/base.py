@@ -47,6 +47,13 @@ class OpenAIAdapter(SdkAdapter):
     """The base of both adapters."""
 
     environment = ("OPENAI_",)
+    private_options = (
+        *SdkAdapter.private_options,
+        "tools.authorization",
+        "tools.headers",
+        "tools.container.network_policy.domain_secrets",
+        "tools.environment.network_policy.domain_secrets",
+    )
     reusable = True
     slack_tokens = 128
     request_takes_long_ttl: ClassVar[bool]

@@ -32,6 +32,7 @@ class ChatCompletionsAdapter(OpenAIAdapter):
     """The provider `openai-chat`. Subclass it, with another `name`, for a server that needs its own spelling."""
 
     name = "openai-chat"
+    client_method = "chat.completions.create"
     request_takes_long_ttl = False
     _mender = ChatMender
     _items_field = "messages"

@@ -22,6 +22,7 @@ class ResponsesAdapter(OpenAIAdapter):
     """The provider `openai`. Each request holds the whole history, and by default the server stores nothing."""
 
     name = "openai"
+    client_method = "responses.create"
     request_takes_long_ttl = True
     _mender = ResponsesMender
     _items_field = "input"

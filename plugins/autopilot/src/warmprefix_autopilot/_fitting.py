@@ -1,0 +1,138 @@
+"""Getting one send into the window, by whatever loses least: a cut result, a summary or cleared results."""
+
+import logging
+from collections.abc import Generator
+from typing import Any
+
+from warmprefix import ToolResult
+from warmprefix.toolkit import Action, Step
+
+from . import _rules
+from ._settings import Settings
+from ._sizes import BYTES_PER_TOKEN, history_tokens, sizes_of, tokens_of
+
+logger = logging.getLogger("warmprefix")
+
+_CUT_SHARE_OF_LIMIT = 0.25
+_EACH_CUT_KEEPS = 0.25
+_LEAST_CUT_TOKENS = 100
+_MOST_INPUT_FOR_EACH_TOKEN_FREED = 4
+
+
+class Fitting:
+    """Sizes are estimates, so a refusal has the last word. It costs nothing, and a summary does."""
+
+    def __init__(self, step: Step, settings: Settings) -> None:
+        self._step = step
+        self._settings = settings
+        self._cut_to: int | None = None
+        self._may_summarise = bool(settings.compact)
+
+    def send(self) -> Generator[Action, Any, None]:
+        step = self._step
+        self._cut_what_cannot_fit()
+        yield from self._summarise_if_due()
+        while True:
+            try:
+                yield step.send(result_bytes=None if self._cut_to is None else self._cut_to * BYTES_PER_TOKEN)
+                return
+            except Exception as error:
+                overflow = step.adapter.overflow(error)
+                if overflow is None or not (yield from self._make_room(names_window=bool(overflow.limit))):
+                    raise
+
+    def _make_room(self, names_window: bool) -> Generator[Action, Any, bool]:
+        """After a refusal. False if nothing is left to try."""
+        step = self._step
+        if self._cut_what_cannot_fit():  # The refusal may have told the window.
+            return True
+        if self._is_hopeless():
+            return self._cut_harder()
+
+        window = step.max_input_tokens
+        is_explained = bool(window and history_tokens(step) + self._input_tokens() > window)
+        if not is_explained and self._result_tokens() > sizes_of(step).tokens and self._cut_harder():
+            return True
+        if (names_window or is_explained or self._frees_enough()) and (yield from self._summarise_once()):
+            return True
+        return (
+            (yield from self._clear(keep=_rules.KEPT_RESULTS))
+            or (yield from self._clear(keep=1))
+            or self._cut_harder()
+            or (yield from self._clear(keep=0))
+        )
+
+    def _cut_what_cannot_fit(self) -> bool:
+        """Cut results that are too large even once room is made, to a size that leaves room for more steps."""
+        step = self._step
+        window = step.max_input_tokens
+        if not window:
+            return False
+        left = window - self._least_history_tokens() - self._other_input_tokens()
+        share = _CUT_SHARE_OF_LIMIT * self._limit()
+        if self._result_tokens() <= max(left, share, _LEAST_CUT_TOKENS):
+            return False
+        self._cut_to = max(int(min(share, left / 2)), _LEAST_CUT_TOKENS)
+        return True
+
+    def _cut_harder(self) -> bool:
+        tokens = self._result_tokens()
+        if tokens <= _LEAST_CUT_TOKENS:
+            return False
+        self._cut_to = max(int(_EACH_CUT_KEEPS * tokens), _LEAST_CUT_TOKENS)
+        return True
+
+    def _summarise_if_due(self) -> Generator[Action, Any, None]:
+        limit = self._limit()
+        if not self._settings.compact or not limit or self._is_hopeless() or not self._frees_enough():
+            return
+        if _rules.compaction_is_due(self._step, self._input_tokens(), limit):
+            try:
+                yield self._summary()
+            except Exception as error:  # The send may still fit.
+                logger.warning("The autopilot's compaction failed with %s. Sending without.", type(error).__name__)
+
+    def _summarise_once(self) -> Generator[Action, Any, bool]:
+        if not self._may_summarise:
+            return False
+        self._may_summarise = False
+        return (yield self._summary()) is not None
+
+    def _summary(self) -> Action:
+        return self._step.compact(keep=_rules.steps_to_keep(sizes_of(self._step), self._input_tokens(), self._limit()))
+
+    def _clear(self, keep: int) -> Generator[Action, Any, bool]:
+        return self._settings.clear_results and bool((yield self._step.clear_results(keep=keep)))
+
+    def _is_hopeless(self) -> bool:
+        """Whether the request is too large with no history and no results at all."""
+        window = self._step.max_input_tokens
+        return bool(window and self._prefix_tokens() + self._other_input_tokens() > window)
+
+    def _frees_enough(self) -> bool:
+        """A short history is unlikely to be what keeps a long input out, so that needs a refusal to show it."""
+        return self._input_tokens() <= _MOST_INPUT_FOR_EACH_TOKEN_FREED * sizes_of(self._step).tokens
+
+    def _limit(self) -> int:
+        return _rules.token_limit(self._step, self._settings.compact or True) or 0
+
+    def _least_history_tokens(self) -> int:
+        """What the parts that are on cannot take away."""
+        step = self._step
+        if self._settings.compact:
+            return self._prefix_tokens() + tokens_of(step.messages[-1].tool_calls if step.messages else ())
+        older_results = sizes_of(step).results[:-1] if self._settings.clear_results else ()
+        return history_tokens(step) - sum(results.tokens for results in older_results)
+
+    def _prefix_tokens(self) -> int:
+        return self._step.prefix_bytes // BYTES_PER_TOKEN
+
+    def _input_tokens(self) -> int:
+        return self._result_tokens() + self._other_input_tokens()
+
+    def _result_tokens(self) -> int:
+        whole = tokens_of(part for part in self._step.input if isinstance(part, ToolResult))
+        return whole if self._cut_to is None else min(whole, self._cut_to)
+
+    def _other_input_tokens(self) -> int:
+        return tokens_of(part for part in self._step.input if not isinstance(part, ToolResult))
