@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,6 @@ _STATUS_COMMAND = (
     "status --porcelain=v2 --branch --ahead-behind --untracked-files=normal --no-renames "
     "--ignore-submodules=dirty"  # Each submodule has a configuration of its own.
 )
-_LIST_COMMAND = "--literal-pathspecs ls-files --cached --others --exclude-standard --"
 # They say where the user's settings are, and so the global list of what to ignore.
 _KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _AHEAD_AND_BEHIND = re.compile(r"^# branch\.ab \+(?P<ahead>\d+) -(?P<behind>\d+)$", re.MULTILINE)
@@ -34,7 +32,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class _Output:
+class Output:
     text: str
     truncated: bool
 
@@ -52,7 +50,7 @@ def status(folder: Path, timeout: float) -> Status | None:
     deadline = time.monotonic() + timeout
     if repository_root(folder) is None:
         return None
-    current = _run_git(folder, deadline, ["branch", "--show-current"], {})
+    current = run(folder, deadline, ["branch", "--show-current"], {})
     if current is None:
         return None
     branch = current.text.strip()
@@ -60,7 +58,7 @@ def status(folder: Path, timeout: float) -> Status | None:
     no_filters = _settings_without_filters(folder, deadline)
     if no_filters is None:
         return Status(branch)
-    output = _run_git(folder, deadline, _STATUS_COMMAND.split(), no_filters)
+    output = run(folder, deadline, _STATUS_COMMAND.split(), no_filters)
     if output is None:
         return Status(branch)
 
@@ -71,47 +69,9 @@ def status(folder: Path, timeout: float) -> Status | None:
     return Status(branch, dirty, ahead=int(counts["ahead"]), behind=int(counts["behind"]))
 
 
-def is_ignored(file: Path, root: Path, timeout: float) -> bool | None:
-    """Whether git ignores a real path inside the project at `root`. None if git does not say."""
-    deadline = time.monotonic() + timeout
-    repository = next(filter(_has_repository, file.parents), None)
-    if repository is None:
-        return _is_ignored_without_repository(file, root, deadline)
-    ignored = _is_unlisted(file, repository, deadline)
-    if ignored is False and not root.is_relative_to(repository):
-        # A submodule or a nested clone, which may be ignored as a whole.
-        return is_ignored(repository, root, timeout)
-    return ignored
-
-
-def _has_repository(folder: Path) -> bool:
-    """An empty .git folder only marks a project's root. A worktree or a submodule has a file of that name."""
-    return (folder / ".git/objects").exists() or (folder / ".git").is_file()
-
-
-def _is_ignored_without_repository(file: Path, root: Path, deadline: float) -> bool | None:
-    """A copy that lacks its .git still says what is private. An empty repository lets git read that."""
-    folders = [folder for folder in file.parents if folder.is_relative_to(root)]
-    if not any((folder / ".gitignore").exists() for folder in folders):
-        return False
-    with tempfile.TemporaryDirectory(prefix="warmprefix-") as empty:
-        if _run_git(Path(empty), deadline, ["init", "--bare", "--template="], {}) is None:
-            return None
-        return _is_unlisted(file, root, deadline, [f"--git-dir={empty}", "--work-tree=."])
-
-
-def _is_unlisted(path: Path, work_tree: Path, deadline: float, options: Sequence[str] = ()) -> bool | None:
-    """Not `check-ignore`, which takes a name for a pattern, and passes whatever it does not find."""
-    name = path.relative_to(work_tree).as_posix()
-    listing = _run_git(work_tree, deadline, [*options, *_LIST_COMMAND.split(), name], {})
-    if listing is None:
-        return None
-    return not listing.text
-
-
 def _settings_without_filters(folder: Path, deadline: float) -> dict[str, str] | None:
     """Settings that turn off the filter programs, which `git status` runs on touched files. None if unsure."""
-    listing = _run_git(folder, deadline, ["config", "--list", "--name-only", "--null"], {})
+    listing = run(folder, deadline, ["config", "--list", "--name-only", "--null"], {})
     if listing is None or listing.truncated:
         return None
     return {key: "" for key in listing.text.split("\0") if key.startswith("filter.")}
@@ -132,20 +92,31 @@ def _environment(settings: Mapping[str, str]) -> dict[str, str]:
     return environment
 
 
-def _run_git(folder: Path, deadline: float, arguments: Sequence[str], settings: Mapping[str, str]) -> _Output | None:
-    """The start of git's output, or None if git fails or is late."""
+def run(
+    folder: Path,
+    deadline: float,
+    arguments: Sequence[str],
+    settings: Mapping[str, str],
+    *,
+    looks_up: bool = True,
+    good_codes: Sequence[int] = (0,),
+) -> Output | None:
+    """The start of git's output, or None if git fails or is late. `looks_up` allows a repository above `folder`."""
+    environment = _environment(settings)
+    if not looks_up:
+        environment["GIT_CEILING_DIRECTORIES"] = str(folder.parent)
     try:
         process = subprocess.Popen(
             # --config-env is as old as GIT_CONFIG_COUNT, so a git that would ignore the settings refuses to run.
             ["git", "--config-env=core.fsmonitor=GIT_CONFIG_VALUE_0", "-C", folder, *arguments],
-            env=_environment(settings),
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
     except OSError:
         return None
-    output: _Output | None = None
+    output: Output | None = None
 
     def read() -> None:
         nonlocal output
@@ -153,8 +124,8 @@ def _run_git(folder: Path, deadline: float, arguments: Sequence[str], settings: 
             assert process.stdout is not None
             data = process.stdout.read(MAX_OUTPUT_BYTES)
             truncated = len(data) == MAX_OUTPUT_BYTES
-            if truncated or process.wait() == 0:
-                output = _Output(os.fsdecode(data), truncated)
+            if truncated or process.wait() in good_codes:
+                output = Output(os.fsdecode(data), truncated)
             process.kill()
 
     # In a thread, as a pipe has no timeout and a wrapper's child may keep it open.

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -40,7 +41,10 @@ class Importer:
         if "@" not in text:
             return
         folder = file.resolve().parent
-        for mention in _mentions(text):
+        mentions = _mentions(text)
+        targets = _files_among(mentions[: max(self._mentions_left, 0)], folder)
+        self._project.ask_about(target for target in targets if target not in self._seen)
+        for mention in mentions:
             self._mentions_left -= 1
             if self._mentions_left < 0:
                 warn_left_out(f"The rest of what {file} imports", f"the rules hold over {MAX_MENTIONS:,} @ mentions.")
@@ -66,6 +70,13 @@ class Importer:
             raise LayerError(f"the imports hold over {MAX_IMPORTED_CHARACTERS:,} characters. Import less")
         self._characters_left -= len(text)
         return text
+
+
+def _files_among(mentions: Iterable[str], folder: Path) -> Iterator[Path]:
+    for mention in mentions:
+        with suppress(LayerError, OSError):  # It is warned of when its turn comes.
+            if target := _locate(mention, folder):
+                yield target
 
 
 def _locate(mention: str, folder: Path) -> Path | None:

@@ -31,8 +31,8 @@ def read_named(project: Project, path: PathArgument) -> str:
     """The text of a file that the settings name. Where the project supplies it, it is no way out of the project."""
     file = project.folder / expanduser(path)  # noqa: PTH111 - Path.expanduser raises where there is no home.
     plain, real = Path(normpath(file)), Path(realpath(file))
-    is_from_project = plain.is_relative_to(project.root) and not str(path).startswith("~")
-    if is_from_project and real != plain:
+    is_link = real != plain
+    if is_link and not str(path).startswith("~") and plain.is_relative_to(project.root):
         try:
             project.check_inside(real)
         except LayerError as error:

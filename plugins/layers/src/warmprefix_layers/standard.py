@@ -44,7 +44,7 @@ class StandardLayers:
     global_rules: Sequence[PathArgument] = ()
     """The user's rules for every project, such as `~/.claude/CLAUDE.md`. Those that exist are sent to the provider."""
     git_timeout: float = 2.0
-    """Seconds for a turn's git status, and for each question whether an import is ignored."""
+    """Seconds for a turn's git status, and for each question about what git ignores."""
     texts: Texts = field(default_factory=Texts, repr=False)
     """The wording."""
     on_change: Mapping[str, OnChange] = field(default_factory=dict)
@@ -83,6 +83,8 @@ class StandardLayers:
 
         def render_project_rules(_: RenderContext) -> str:
             project = Project(folder, self.git_timeout)
+            if project.is_home and Path(self.folder) == Path():
+                return ""  # There the files are the user's own rules, and a service often starts there.
             already_shown = {file.text for file in rules.global_rules(project, self.global_rules)}
             own = [file for file in rules.project_rules(project) if file.text not in already_shown]
             return self._format_rules(texts.project_rules, own)
@@ -95,7 +97,7 @@ class StandardLayers:
             "soul": lambda context: headed(texts.soul, self._read_soul(folder, context), gap="\n\n"),
             "global_rules": render_global_rules,
             "project_rules": render_project_rules,
-            "workspace": lambda _: describe_workspace(folder, texts, self.git_timeout),
+            "workspace": lambda _: describe_workspace(Project(folder, self.git_timeout), texts, self.git_timeout),
             **progress_renderers(texts),
         }
 

@@ -2,19 +2,19 @@
 
 import time
 from datetime import date
-from pathlib import Path
 
 from . import git
+from .project import Project
 from .texts import Texts, labelled
 
 
-def describe_workspace(folder: Path, texts: Texts, git_timeout: float) -> str:
+def describe_workspace(project: Project, texts: Texts, git_timeout: float) -> str:
     """One fact a line."""
-    folder_on_one_line = " ".join(str(folder).splitlines())
+    folder_on_one_line = " ".join(str(project.folder).splitlines())
     today = date.fromtimestamp(time.time())
     lines = [labelled(texts.folder, folder_on_one_line), labelled(texts.date, today.isoformat())]
-    status = git.status(folder, git_timeout)
-    if status is not None:
+    is_in_repository = git.repository_root(project.folder) == project.root
+    if is_in_repository and (status := git.status(project.folder, git_timeout)):
         lines += _git_lines(status, texts)
     return "\n".join(line for line in lines if line)
 
