@@ -221,6 +221,24 @@ def test_no_cache_call_goes_round_a_custom_async_transport(emulator, way, async_
     assert len(events(chat, "cache.fallback")) == (not stores)
 
 
+@pytest.mark.parametrize(
+    ("way", "routed", "stores"),
+    [("asend", False, True), ("asend", True, False), ("send", True, True), ("stream", True, True)],
+)
+def test_only_an_async_request_with_a_route_of_its_own_goes_without_a_cache(emulator, way, routed, stores):
+    options = {"async_client_args": {"timeout": 30}}
+    if routed:
+        options = {
+            "httpx_async_client": httpx2.AsyncClient(transport=emulator.transport),
+            "client_args": {"timeout": 30},
+        }
+    with emulator.serve() as url:
+        client = genai.Client(vertexai=False, api_key="dummy", http_options={"base_url": url, **options})
+        send(explicit(emulator, client=client), way, "hi")
+        close_caches()
+    assert (bool(managing(emulator)), cached(emulator)) == (stores, [stores])
+
+
 def test_a_cache_that_the_server_lost_is_never_named_again(emulator):
     chat = explicit(emulator)
     chat.send("one")

@@ -189,7 +189,24 @@ def test_a_cache_whose_reply_was_lost_is_found_before_another_is_made(emulator, 
     emulator.advance(60)
     chat.send("two")
     assert (len(emulator.all_gemini_caches), cached(emulator)) == (1, [False, True])
-    assert counted_tokens(chat) == stored_tokens(emulator)
+    assert stored_tokens(emulator) <= counted_tokens(chat) < 1.1 * stored_tokens(emulator)
+
+
+@pytest.mark.parametrize("failure", [httpx2.ReadTimeout("No reply"), 504])
+def test_a_cache_whose_reply_was_lost_is_counted_without_another_request(emulator, failure):
+    lose_a_reply(emulator, failure)
+    chat = explicit(emulator)
+    chat.send("one")
+    (storage,) = events(chat, "cache.storage")
+    assert storage.created_tokens == pytest.approx(stored_tokens(emulator), rel=0.1)
+    assert storage.token_seconds == 600 * storage.created_tokens
+
+
+def test_a_creation_that_never_left_is_not_counted(emulator):
+    lose_a_reply(emulator, httpx2.ConnectError("No route"), carried_out=False)
+    chat = explicit(emulator)
+    chat.send("one")
+    assert not events(chat, "cache.storage")
 
 
 def test_a_cache_whose_reply_was_lost_is_deleted(emulator):

@@ -22,6 +22,7 @@ from .models import rules_for, storage_price
 from .options import encode_options, with_extra_body
 from .posting import GeminiBody, post
 from .remote import RemoteCache, account, cache_api_version, client_options, is_vertex
+from .routing import customises_only_async
 from .segments import Segmenter
 from .streaming import Collector
 from .wire import Json, user_turn
@@ -29,6 +30,7 @@ from .wire import Json, user_turn
 _RESERVED = ("model", "contents", "system_instruction", "systemInstruction", "cached_content", "cachedContent")
 _IMPLICIT_LIFETIME = 300
 _IMPLICIT_RETENTION = 24 * 3600
+_ONLY_ASYNC = CacheFallback(feature=FEATURE, reason="the client has a custom async transport, and no sync one")
 _OVERFLOW = re.compile(r"input token count.*?(?:exceeds the maximum|only supports up to)\D{0,40}(\d+)?", re.I)
 
 
@@ -236,8 +238,10 @@ class GeminiAdapter(SdkAdapter):
         transport = getattr(body, "transport", {})
         if report is None or request.plain_text:
             state.cache = manager.find(key)  # A summary is asked for once, so nothing is stored for it.
+        elif getattr(body, "may_go_async", True) and customises_only_async(client):
+            report(_ONLY_ASYNC)  # Cache calls are sync, and would carry the prompt past the user's route.
         else:
-            remote = RemoteCache(client, self.model, parts.content, transport)
+            remote = RemoteCache(client, self.model, parts.content, transport, parts.estimated_tokens)
             state.cache = manager.acquire(key, self._settings.ttl_sec, remote, report, renew=request.prewarm)
         if state.cache is None:
             return body

@@ -31,9 +31,13 @@ class Split:
     demotes_system: bool
     """Some system text is left outside the cache, where it can only go as user text."""
 
+    @property
+    def estimated_tokens(self) -> int:
+        """Only the server can count."""
+        return self.size // _BYTES_PER_TOKEN
+
     def reaches(self, tokens: int) -> bool:
-        """An estimate: only the server can count."""
-        return self.size >= tokens * _BYTES_PER_TOKEN
+        return self.estimated_tokens >= tokens
 
     def beats_implicit(self, outcomes: Outcomes) -> bool:
         """A cache saves on the prefix for certain. Implicit caching saves on the history too, when it hits."""

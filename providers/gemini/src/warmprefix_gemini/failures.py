@@ -7,6 +7,16 @@ HOUR = 3600
 DAY = 24 * HOUR
 
 _OUTAGE_SECONDS = 30
+# By name, since the SDK may run on any of several HTTP libraries.
+_BEFORE_SENDING = {
+    "ConnectError",
+    "ConnectTimeout",
+    "GoogleAuthError",
+    "LocalProtocolError",
+    "PoolTimeout",
+    "ProxyError",
+    "UnsupportedProtocol",
+}
 
 
 class Pause(NamedTuple):
@@ -43,6 +53,11 @@ def is_gone(error: Exception) -> bool:
 def is_unanswered(error: Exception) -> bool:
     """Whether the server's own answer never came, so that it may have carried the call out."""
     return _status(error) in (None, 502, 504)
+
+
+def may_be_billed(error: Exception) -> bool:
+    """Whether the call left this machine, and was not answered."""
+    return is_unanswered(error) and _BEFORE_SENDING.isdisjoint(kind.__name__ for kind in type(error).__mro__)
 
 
 def is_timeout(error: Exception) -> bool:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from warmprefix.toolkit import CacheFallback, CacheStorage, Report, on_reset
 
-from .failures import DAY, HOUR, describe, is_gone, is_timeout, is_unanswered, pause_after
+from .failures import DAY, HOUR, describe, is_gone, is_timeout, is_unanswered, may_be_billed, pause_after
 from .interrupts import uninterrupted
 from .recent import Recent
 from .remote import TIMEOUT_SECONDS, Created, RemoteCache
@@ -24,7 +24,6 @@ FEATURE = "cached_content"
 GONE = CacheFallback(feature=FEATURE, reason="the cache is gone")
 
 _FULL = CacheFallback(feature=FEATURE, reason="this process holds as many caches as it may")
-_ONLY_ASYNC = CacheFallback(feature=FEATURE, reason="the client has a custom async transport, and no sync one")
 _FIRST_BACK_OFF_SECONDS = 300
 
 logger = logging.getLogger("warmprefix")
@@ -81,6 +80,8 @@ class _Order(NamedTuple):
     asked: float
     ttl: int
     remote: RemoteCache
+    counted_tokens: int = 0
+    """What has been reported for it so far, by estimate."""
 
     @property
     def expires(self) -> float:
@@ -88,6 +89,11 @@ class _Order(NamedTuple):
 
     def look_up(self) -> Created | None:
         return self.remote.look_up(self.key.label, since=self.asked)
+
+    def storage(self, tokens: int) -> CacheStorage:
+        """What is still to be reported of a cache of this size. An estimate that was too high is not taken back."""
+        uncounted = max(tokens - self.counted_tokens, 0)
+        return CacheStorage(created_tokens=uncounted, token_seconds=uncounted * self.ttl)
 
 
 class Manager:
@@ -168,9 +174,6 @@ class Manager:
             for event in events:
                 report(event)
 
-        if remote.bypasses_transport:
-            report(_ONLY_ASYNC)
-            return None
         entry = self._live_entry(key)
         if entry:
             entry.remote = remote  # The client that created it may have been closed since.
@@ -201,36 +204,51 @@ class Manager:
         try:
             if not self._is_due(key, ttl, renew):
                 return []
-            event = self._create_or_renew(key, ttl, remote)
-            return [GONE, self._create_or_renew(key, ttl, remote)] if event is GONE else [event]
+            events = self._create_or_renew(key, ttl, remote)
+            if GONE in events:
+                events += self._create_or_renew(key, ttl, remote)
+            return events
         finally:
             key_lock.release()
 
-    def _create_or_renew(self, key: Key, ttl: int, remote: RemoteCache) -> _Event:
+    def _create_or_renew(self, key: Key, ttl: int, remote: RemoteCache) -> list[_Event]:
         entry = self._live_entry(key)
         try:
-            return _renew(entry, ttl) if entry else self._create(key, ttl, remote)
+            if entry:
+                return [_renew(entry, ttl)]
+            return self._create(key, ttl, remote)
         except Exception as error:
-            return self._failed(key, entry, error)
+            return [self._failed(key, entry, error)]
 
-    def _create(self, key: Key, ttl: int, remote: RemoteCache) -> _Event:
+    def _create(self, key: Key, ttl: int, remote: RemoteCache) -> list[_Event]:
+        counted_tokens = 0
         unanswered = self._orders.get(key)
         if unanswered and unanswered.expires > time.time():
             unanswered = unanswered._replace(remote=remote)
             if found := unanswered.look_up():
-                return self._enter(unanswered, found)
+                return [self._enter(unanswered, found)]
+            counted_tokens = unanswered.counted_tokens  # It was never made, so its estimate goes to the new one.
 
-        order = _Order(key, time.time(), ttl, remote)
+        order = _Order(key, time.time(), ttl, remote, counted_tokens)
         if not self._reserve(order):
-            return _FULL
+            return [_FULL]
         try:
             created = remote.create(key.label, ttl)
         except Exception as error:
+            if may_be_billed(error):
+                return [self._count_unanswered(order), self._failed(key, None, error)]
             if not is_unanswered(error):
                 with self._lock:
                     self._orders.pop(key, None)
             raise
-        return self._enter(order, created)
+        return [self._enter(order, created)]
+
+    def _count_unanswered(self, order: _Order) -> CacheStorage:
+        """At once, since no later request may come to look the cache up."""
+        tokens = max(order.remote.estimated_tokens, order.counted_tokens)
+        with self._lock:
+            self._orders[order.key] = order._replace(counted_tokens=tokens)
+        return order.storage(tokens)
 
     def _reserve(self, order: _Order) -> bool:
         """Take a place in the table, if there is one. A live cache never gives way: it would be paid for again."""
@@ -247,7 +265,7 @@ class Manager:
         with self._lock:
             self._entries[order.key] = _Entry(order.key, created.name, created.tokens, order.expires, order.remote)
             self._orders.pop(order.key, None)
-        return CacheStorage(created_tokens=created.tokens, token_seconds=created.tokens * order.ttl)
+        return order.storage(created.tokens)
 
     def _failed(self, key: Key, entry: _Entry | None, error: Exception) -> CacheFallback:
         if entry and is_gone(error):

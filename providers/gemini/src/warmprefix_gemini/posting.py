@@ -10,6 +10,7 @@ from warmprefix import ReplyError
 from warmprefix.toolkit import Body
 
 from .decoding import NO_REPLY
+from .routing import may_be_async
 from .wire import Json
 
 
@@ -19,6 +20,8 @@ class GeminiBody(Body):
     def __init__(self, fields: Json, transport: Json, sdk_options: Json) -> None:
         super().__init__(fields, transport)
         self.sdk_options = sdk_options
+        self.may_go_async = may_be_async()
+        """Noted in the caller's thread, since `attach` runs in another for an async request."""
 
 
 def post(client: Any, model: str, body: Json, stream: bool) -> Any:

@@ -48,17 +48,6 @@ def cache_api_version(client: Any) -> Json:
     return {}
 
 
-def _customises_only_async(client: Any) -> bool:
-    """Whether the client's async side has a transport, proxy or the like that its sync side lacks."""
-    options = client_options(client)
-    if options.httpx_client:
-        return False
-    sync_arguments = options.client_args or {}
-    if options.httpx_async_client or options.aiohttp_client:
-        return not sync_arguments
-    return any(name not in sync_arguments for name in options.async_client_args or ())
-
-
 class Created(NamedTuple):
     name: str
     tokens: int
@@ -67,13 +56,13 @@ class Created(NamedTuple):
 class RemoteCache:
     """Always goes through the sync side of the client, which also works in threads and at exit."""
 
-    def __init__(self, client: Any, model: str, content: Json, http_options: Json) -> None:
+    def __init__(self, client: Any, model: str, content: Json, http_options: Json, estimated_tokens: int) -> None:
         from google.genai.caches import Caches
 
         self._client = client  # Collecting a client closes it, and we need it until the cache is deleted.
         self._caches = Caches(client._api_client)
-        self.bypasses_transport = _customises_only_async(client)
-        """Its calls would carry the prompt past the route that the user chose."""
+        self.estimated_tokens = estimated_tokens
+        """For a cache whose count never arrives."""
         self._model = model
         self._content = content
         # The client's own extra_body is meant for generateContent.
