@@ -67,3 +67,46 @@ def test_they_may_be_links_themselves(tmp_path, project, save):
     (project / ".agents/skills/diary").symlink_to(own / "diary")
     assert names() == ["review"]
     assert names("~/.claude/skills") == ["diary", "taxes"]
+
+
+DIARY = "---\ndescription: Keep my diary.\n---"
+
+
+@pytest.mark.parametrize("place", ["home/.claude", "home/.gemini", "moved", "codex", "xdg"])
+@pytest.mark.parametrize("target", ["..", "plugins", "plugins/cache/one/diary"])
+def test_a_default_folder_reaches_nothing_in_the_settings_at_any_depth(
+    tmp_path, project, save, monkeypatch, place, target
+):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "codex"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg"))
+    save(f"{place}/plugins/cache/one/diary/SKILL.md", DIARY)
+    (project / ".agents/skills/link").symlink_to(tmp_path / place / target)
+    assert "diary" not in names()
+
+
+def test_nor_what_the_settings_link_to_on_its_way(tmp_path, project, save):
+    (tmp_path / "home/.claude/plugins").symlink_to(save("elsewhere/diary/SKILL.md", DIARY).parent.parent)
+    (project / ".agents/skills/link").symlink_to("../../../.claude/plugins/diary")
+    assert names() == ["review"]
+
+
+def test_a_link_elsewhere_works_even_if_the_user_links_there_too(tmp_path, project, save):
+    shared = save("home/team/diary/SKILL.md", DIARY).parent
+    (tmp_path / "home/.claude/skills/diary").symlink_to(shared)
+    (project / ".agents/skills/diary").symlink_to(shared)
+    assert names() == ["diary", "review"]
+
+
+def test_a_named_folder_may_link_into_a_hidden_folder(project, save):
+    (project / ".agents/skills/diary").symlink_to(save("home/.local/share/diary/SKILL.md", DIARY).parent)
+    assert names(".agents/skills") == ["diary", "review"]
+
+
+def test_a_project_in_a_hidden_folder_may_link_only_within_itself(save, monkeypatch):
+    app = save("home/.cache/app/kept/diary/SKILL.md", DIARY).parents[2]
+    save("home/.cache/other/notes/SKILL.md", DIARY)
+    (app / ".claude/skills").mkdir(parents=True)
+    (app / ".claude/skills/diary").symlink_to("../../kept/diary")
+    (app / ".claude/skills/notes").symlink_to("../../../other/notes")
+    monkeypatch.chdir(app)
+    assert names() == ["diary"]

@@ -174,6 +174,19 @@ def test_the_tool_reads_nothing_outside_the_skill_and_nothing_hidden(tmp_path, s
     assert str(tmp_path) not in result.text
 
 
+@pytest.mark.parametrize(
+    ("file", "reason"),
+    [("out", "leads outside the skill"), ("dangling", "is missing"), ("big.txt", "is larger than 1 MiB")],
+)
+def test_the_tool_says_why_a_file_failed_but_not_where_it_is(tmp_path, save, file, reason):
+    folder = save("work/.agents/skills/pdf/big.txt", "x" * 2**21).parent
+    (folder / "out").symlink_to(save("elsewhere.txt", "private"))
+    (folder / "dangling").symlink_to("gone")
+    result = load(Skills(), name="pdf", file=file)
+    assert reason in result.text
+    assert str(tmp_path) not in result.text
+
+
 def test_malformed_and_misdirected_calls():
     result = Skills().handle(ToolCall.parse("1", "load_skill", "{oops"))
     assert result.error

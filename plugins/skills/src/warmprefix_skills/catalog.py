@@ -13,7 +13,7 @@ from warmprefix.toolkit import on_reset
 
 from .bundles import MAX_FILES, Bundle
 from .errors import SkillError
-from .home import OwnSkills
+from .home import OwnSkills, SkillsFolder
 from .paths import LITTER, read_inside, walk
 from .skill import MAX_TEXT_BYTES, POLICY_FILE, SKILL_FILE, Skill, parse_skill
 
@@ -51,7 +51,7 @@ def warn_left_out(reason: str) -> None:
 on_reset(warn_left_out.cache_clear)
 
 
-def gather(bundles: Iterable[Bundle], folders: Iterable[Path]) -> dict[str, Entry]:
+def gather(bundles: Iterable[Bundle], folders: Iterable[SkillsFolder]) -> dict[str, Entry]:
     """By name, sorted. Of two with one name, the first wins."""
     entries = [Entry(bundle.skill, bundle) for bundle in bundles]
     for folder in folders:
@@ -62,11 +62,11 @@ def gather(bundles: Iterable[Bundle], folders: Iterable[Path]) -> dict[str, Entr
     return dict(sorted(by_name.items()))
 
 
-def _read_skills(root: Path) -> Iterator[Entry]:
+def _read_skills(searched: SkillsFolder) -> Iterator[Entry]:
     """One broken skill, perhaps a stranger's, must not stop every request."""
     folder_by_name: dict[str, Path] = {}
-    own_skills = OwnSkills(root)
-    for folder in _find_skill_folders(root):
+    own_skills = OwnSkills(searched)
+    for folder in _find_skill_folders(searched.path):
         if own_skills.reached_unasked(folder):
             warn_left_out(f"{folder} links to the user's own skills. Name their folder in global_folders.")
             continue

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .errors import SkillError
+from .errors import UnreadableFileError
 
 MANIFEST = ".warmprefix.json"
 MAX_DEPTH = 32
@@ -51,7 +51,8 @@ def resolve_inside(folder: Path, path: str) -> Path:
     """The real place of `path`, which no link may take out of `folder`."""
     real = Path(os.path.realpath(folder / path))
     if not real.is_relative_to(os.path.realpath(folder)):
-        raise SkillError(f"{folder / path} leads outside {folder}. Replace the link with a copy.")
+        message = f"{folder / path} leads outside {folder}. Replace the link with a copy."
+        raise UnreadableFileError(message, "is a link that leads outside the skill")
     return real
 
 
@@ -60,11 +61,13 @@ def read_inside(folder: Path, path: str, limit: int) -> bytes:
     real = resolve_inside(folder, path)
     try:
         if not real.is_file():
-            raise SkillError(f"{folder / path} is missing or not a plain file. Add the file, or remove what is there.")
+            reason = "is missing or not a plain file"
+            raise UnreadableFileError(f"{folder / path} {reason}. Add the file, or remove what is there.", reason)
         with real.open("rb") as file:
             return file.read(min(limit, real.stat().st_size) + 1)
     except OSError as error:
-        raise SkillError(f"Cannot read {folder / path}: {error.strerror}. Check its permissions.") from error
+        message = f"Cannot read {folder / path}: {error.strerror}. Check its permissions."
+        raise UnreadableFileError(message, f"cannot be read: {error.strerror}") from error
 
 
 def walk(folder: Path, skip: tuple[str, ...] = LITTER) -> Iterator[str]:

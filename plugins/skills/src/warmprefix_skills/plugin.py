@@ -12,8 +12,8 @@ from warmprefix import Layer, OnChange, RenderContext, Tool, ToolCall, ToolError
 
 from .bundles import Bundle
 from .catalog import Entry, gather, warn_left_out
-from .errors import SkillError
-from .home import absolute, is_home
+from .errors import SkillError, UnreadableFileError
+from .home import SkillsFolder, absolute, is_home
 from .skill import SKILL_FILE, Skill, decode, normal_name
 from .texts import fill, merge_texts
 
@@ -60,7 +60,7 @@ class Skills:
         else:
             self._folders = _existing_folders(folders)
         self._global_folders = _as_list(global_folders)
-        self._folders += map(absolute, self._global_folders)
+        self._folders += [SkillsFolder(absolute(folder)) for folder in self._global_folders]
         self._on_change = _on_change_by_layer(on_change)
         self._offer_tool = offer_tool
         self._tool_name = tool_name
@@ -151,10 +151,10 @@ class Skills:
     def _read_attachment(self, entry: Entry, path: str) -> str:
         try:
             data = entry.read(path)
-        except SkillError as error:
-            # The error names the host's folders, which is for the log and not for the model.
+        except UnreadableFileError as error:
+            # The whole error names the host's folders, which is for the log and not for the model.
             logger.warning("A skill's file was not loaded: %r", str(error))
-            raise ToolError(self._text("unreadable_file", problem=path)) from None
+            raise ToolError(self._text("unreadable_file", problem=f"{path} {error.reason}.")) from None
         try:
             return decode(data, path)
         except SkillError as error:
@@ -245,18 +245,18 @@ def _as_list(given: Folder | Iterable[Folder] | None) -> list[Folder]:
     return list(given or ())
 
 
-def _default_folders() -> list[Path]:
+def _default_folders() -> list[SkillsFolder]:
     if is_home(Path.cwd()):
         return []  # There they hold the user's own skills, and a service often starts there.
-    return [absolute(folder) for folder in DEFAULT_FOLDERS]
+    return [SkillsFolder(absolute(folder), project=Path.cwd()) for folder in DEFAULT_FOLDERS]
 
 
-def _existing_folders(given: Folder | Iterable[Folder] | None) -> list[Path]:
+def _existing_folders(given: Folder | Iterable[Folder] | None) -> list[SkillsFolder]:
     folders = [absolute(folder) for folder in _as_list(given)]
     for folder in folders:
         if not folder.is_dir():
             raise SkillError(f"The skills folder {folder} does not exist. Create it, or mend the path.")
-    return folders
+    return [SkillsFolder(folder) for folder in folders]
 
 
 def _on_change_by_layer(given: OnChange | Mapping[str, OnChange]) -> dict[str, OnChange]:
