@@ -218,3 +218,16 @@ def test_a_list_that_never_ends_is_refused(monkeypatch):
 def test_anything_but_a_connection_is_refused():
     with pytest.raises(ConfigError, match=r"connected mcp\.Client or mcp\.ClientSession, not MCPServer"):
         asyncio.run(load_tools(MCPServer("docs")))
+
+
+def test_a_tool_that_is_private_in_openais_spelling_is_left_out():
+    server = MCPServer("bank")
+    server.tool(name="look", meta={"openai/visibility": "public"})(lambda: "")
+    server.tool(name="sign", meta={"openai/visibility": "private"})(lambda: "")
+    server.tool(name="pay", meta={"openai/visibility": "private", "ui": {"visibility": ["model"]}})(lambda: "")
+
+    async def main():
+        async with Client(server) as connection:
+            return await load_tools(connection)
+
+    assert [tool.name for tool in asyncio.run(main())] == ["look"]

@@ -35,7 +35,10 @@ async def load_tools(session: Client | ClientSession, *, prefix: str = "") -> li
 
 def _is_for_model(listed: types.Tool) -> bool:
     """MCP Apps keeps some tools for a person to press, such as one that confirms a payment."""
-    ui = (listed.meta or {}).get("ui")
+    meta = listed.meta or {}
+    if meta.get("openai/visibility") == "private":  # The spelling of OpenAI's Apps SDK.
+        return False
+    ui = meta.get("ui")
     visibility = ui.get("visibility") if isinstance(ui, dict) else None
     if isinstance(visibility, list):
         return "model" in visibility
