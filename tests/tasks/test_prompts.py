@@ -118,7 +118,8 @@ def test_resuming_with_every_kind_reads_all_that_came_before(commands, kinds):
 
 def test_context_is_appended_after_each_task(tasks, kinds):
     for task in kinds.values():
-        bare, full = tasks.run(task).prompt, tasks.run(task, **CONTEXT).prompt
+        bare = tasks.run(task, body_file="a.md").prompt
+        full = tasks.run(task, body_file="a.md", **CONTEXT).prompt
         assert full.startswith(bare + "\n\n## This run")
         assert all(json.dumps(value) in full[len(bare) :] for value in CONTEXT.values())
 

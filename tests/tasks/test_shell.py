@@ -1,6 +1,7 @@
 """The commands in a prompt, run by real shells against a fake CLI."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -92,6 +93,16 @@ def test_runs_that_share_a_folder_do_not_share_a_body_file(tasks):
     work = [*comments, Assignment(issue="1"), Assignment(issue="2")]
     assert len({body_file(task) for task in work}) == len(work)
     assert body_file(Assignment(issue="1")) == body_file(Assignment(issue="1"))
+
+
+def test_runs_of_an_equal_task_differ_by_their_values(tasks):
+    def body_file(**values):
+        prompt = tasks.run(Assignment(issue="1"), **values).prompt
+        return re.search(r"\.task-body-\w+\.md", prompt).group()
+
+    runs = [{}, {"branch": "a"}, {"branch": "b"}, {"authorised_by": "a"}, {"parent_issue": "a"}, {"apps": ["a"]}]
+    assert len({body_file(**values) for values in runs}) == len(runs)
+    assert body_file(apps=["a"]) == body_file(apps=("a",), resume_failed=True)
 
 
 def test_a_template_may_use_variables_json_and_standard_input(shell, tmp_path):

@@ -131,4 +131,4 @@ class RunContext(Checked):
     apps: Sequence[Line]
     parent_issue: Line | None
     branch: Line | None
-    body_file: Line
+    body_file: Line | None

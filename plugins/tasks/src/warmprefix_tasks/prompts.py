@@ -110,25 +110,24 @@ class Tasks:
     ) -> Run:
         """The prompt and skills for one run of `task`. Raises TaskError for a bad value or a missing command.
 
-        `body_file` is where the agent writes what it posts; by default each task has its own. `permitted_skills`
-        gives the reference for the id in a `slash://skill/` link, or None to ignore the link. Linked skills are
-        fetched here, to name them.
+        `body_file` is where the agent writes what it posts; its default name comes from the task and the run's
+        values. `permitted_skills` gives the reference for the id in a `slash://skill/` link, or None to ignore the
+        link. Linked skills are fetched here, to name them.
         """
         if not isinstance(task, BaseTask):
             raise TaskError(f"Expected a task such as Assignment(issue=...), not {type(task).__name__}.")
-        if body_file is None:
-            body_file = _body_file_of(task)
         context = RunContext(
             authorised_by=authorised_by, apps=apps, parent_issue=parent_issue, branch=branch, body_file=body_file
         )
+        body_file = context.body_file or _body_file_of(task, context)
         ids = task.model_dump(include={*_PLACES_OF_THE_PAST, "thread"}, exclude_none=True)
-        ids["file"] = context.body_file
+        ids["file"] = body_file
         # Rendered at once, so that a missing command shows before a resume ever fails.
         notice = self._continuity_notice(ids)
 
         sections = []
         for name, values in _task_sections(task):
-            sections.append(self._text(name, ids, file=_json_line(context.body_file), **values))
+            sections.append(self._text(name, ids, file=_json_line(body_file), **values))
         skills = RunSkills(tuple(task.skills), permitted_links(task, permitted_skills), self._skill_cache)
         sections.append(self._skills_section(skills))
         return Run(paragraphs(sections), self._context_section(context), notice, resume_failed, skills)
@@ -171,10 +170,11 @@ class Tasks:
         return fill(template, values)
 
 
-def _body_file_of(task: Task) -> str:
+def _body_file_of(task: Task, context: RunContext) -> str:
     """With one name for all, runs that share a folder would post each other's answers."""
     fields = json.dumps(task.model_dump(exclude_defaults=True), default=str)
-    digest = hashlib.sha256(f"{task.kind} {fields}".encode()).hexdigest()
+    values = json.dumps([context.authorised_by, context.apps, context.parent_issue, context.branch])
+    digest = hashlib.sha256(f"{task.kind} {fields} {values}".encode()).hexdigest()
     return f".task-body-{digest[:10]}.md"
 
 
