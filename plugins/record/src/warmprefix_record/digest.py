@@ -25,6 +25,11 @@ def _adapter(api: Api, model: str) -> Adapter:
     return _adapter_class(api)(model)
 
 
+def private_options(api: Api) -> tuple[str, ...]:
+    """The paths at which a body of this API may hold credentials."""
+    return _adapter_class(api).private_options
+
+
 def digest_call(api: Api, model: str, body: Json, response: Any, time: float | None) -> Call:
     """Reduce a model request and its response to hashes and counts.
 

@@ -32,18 +32,33 @@ class Log:
         self.path = Path(path).expanduser().absolute()
         self._holds_prompts = holds_prompts
         self._warned: set[type[Exception]] = set()
+        self._warned_of_mode = False
 
     def write(self, fields: dict[str, Any]) -> None:
         """Append one line. A file that cannot be written is warned of, and raises nothing."""
-        line = json.dumps({VERSION_KEY: VERSION, **fields}, separators=(",", ":")).encode() + b"\n"
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with open(self.path, "a+b", buffering=0, opener=_open_private) as file:
-                if self._holds_prompts:
-                    _keep_from_others(self.path)
-                _append(file, line)
+                if self._holds_prompts and not self._make_private():
+                    fields = _without_bodies(fields)
+                _append(file, _line(fields))
         except OSError as error:
             self.warn(error)
+
+    def _make_private(self) -> bool:
+        try:
+            _keep_from_others(self.path)
+        except OSError as error:
+            if not self._warned_of_mode:
+                self._warned_of_mode = True
+                logger.warning(
+                    "Requests are recorded in %s without their bodies, since it cannot be made private: %s. "
+                    "Name a file of your own.",
+                    self.path,
+                    error.strerror,
+                )
+            return False
+        return True
 
     def warn(self, error: Exception) -> None:
         """Say that a request was lost, once for each kind of error."""
@@ -52,6 +67,17 @@ class Log:
             # Any other error's text may quote a prompt.
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             logger.warning("A request was not recorded in %s: %s. Calls are not affected.", self.path, cause)
+
+
+def _line(fields: dict[str, Any]) -> bytes:
+    return json.dumps({VERSION_KEY: VERSION, **fields}, separators=(",", ":")).encode() + b"\n"
+
+
+def _without_bodies(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in fields.items() if name != "body"}
+    if "content" in kept:  # A new cache's, which is a call of its own.
+        kept["content"] = _without_bodies(kept["content"])
+    return kept
 
 
 def _append(file: io.FileIO, line: bytes) -> None:

@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ._intercept.clients import intercept, intercept_all
 from ._intercept.exchange import HttpRequest, HttpResponse, Json, ReadEvents
 from ._intercept.flows import Flow
-from .digest import add_response, digest_cache, digest_call
+from .credentials import without_credentials
+from .digest import add_response, digest_cache, digest_call, private_options
 from .log import Log
 from .records import Api, Call
 from .routes import manages_cache, route
@@ -19,7 +20,6 @@ from .routes import manages_cache, route
 Client = TypeVar("Client")
 
 _PROMPT_FIELDS = ("messages", "input", "contents")
-_CREDENTIAL_FIELDS = ("authorization", "authorization_token", "headers")
 # Errors that come before anything is sent. By name, since each HTTP library has its own.
 _NOT_POSTED = {
     "ClientConnectorError",
@@ -90,7 +90,7 @@ class _Watcher:
         if not any(name in body for name in _PROMPT_FIELDS):
             return None
         call = digest_call(api, model or body.get("model", ""), body, [], started)
-        call.body = self._kept(body)
+        call.body = self._kept(api, body)
         return call
 
     def _record_call(self, call: Call, read_events: ReadEvents) -> None:
@@ -114,11 +114,11 @@ class _Watcher:
             if change is None:
                 return
             if change.content:
-                change.content.body = self._kept(body)
+                change.content.body = self._kept("gemini", body)
             self._log.write(change.model_dump(exclude_none=True))
 
-    def _kept(self, body: Json) -> Json | None:
-        return _without_credentials(body) if self._bodies else None
+    def _kept(self, api: Api, body: Json) -> Json | None:
+        return without_credentials(body, private_options(api)) if self._bodies else None
 
     @contextmanager
     def _failing_open(self) -> Iterator[None]:
@@ -137,16 +137,3 @@ def _may_be_billed(error: BaseException) -> bool:
     if isinstance(error, Exception) and isinstance(getattr(error, "code", None), int):
         return False  # An HTTP error, which Gemini's SDK raises.
     return _NOT_POSTED.isdisjoint(kind.__name__ for kind in type(error).__mro__)
-
-
-def _without_credentials(body: Json) -> Json:
-    """Remote MCP servers are given their keys inside the body."""
-
-    def clean(value: Any) -> Any:
-        if isinstance(value, list):
-            return [clean(item) for item in value]
-        if isinstance(value, dict) and "properties" not in value:
-            return {key: clean(item) for key, item in value.items() if key not in _CREDENTIAL_FIELDS}
-        return value
-
-    return body | {name: clean(body[name]) for name in ("mcp_servers", "tools") if name in body}
