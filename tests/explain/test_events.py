@@ -63,7 +63,9 @@ def test_an_unfinished_request_counts_once_and_its_cost_is_unknown(log, order, u
     report = explain(write_lines(log, [*OPENING, *unfinished(order, usage), *later]))
 
     _, cut, miss = report["requests"]
-    assert (cut["input_tokens"], cut["output_tokens"]) == (usage.get("input_tokens"), None)
+    assert (cut["input_tokens"], cut["output_tokens"]) == (usage.get("input_tokens", 0), 0)
+    assert (cut["input_unknown"], cut["output_unknown"]) == (not usage, True)
+    assert (miss["input_unknown"], miss["output_unknown"]) == (False, False)
     assert (report["conversations"], miss["lost_tokens"]) == (1, 10_000)
     assert report["cost"]["paid"] is None
     assert report["cost"]["paid_at_least"] == pytest.approx(known + (cut["paid"] or 0))

@@ -33,7 +33,7 @@ def served_by(handler, api, asynchronous=False):
 def assert_cost_is_unknown(log):
     report = explain(log)
     assert (report["cost"]["paid"], report["requests_without_output"]) == (None, 1)
-    assert report["requests"][-1]["output_tokens"] is None
+    assert report["requests"][-1]["output_unknown"]
     assert "cost is unknown" in run("explain", log).stdout
     return report
 
