@@ -33,7 +33,7 @@ def blocks(page):
 def reader_environment(emulator, folder, monkeypatch):
     """An empty folder and home, and dummy keys for SDK clients that reach only the emulator."""
     monkeypatch.chdir(folder)
-    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("HOME", str(folder / "home"))
     with emulator.serve() as url:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
         monkeypatch.setenv("OPENAI_BASE_URL", url + "/v1")

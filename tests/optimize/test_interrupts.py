@@ -10,8 +10,10 @@ from itertools import count
 
 import httpx2
 
-from support import RULES
-from warmprefix.toolkit import Twin
+from interrupting import interrupted
+from support import ANTHROPIC, RULES
+from warmprefix import Conversation
+from warmprefix.toolkit import Twin, current_attempt
 from warmprefix_optimize import optimize
 from warmprefix_optimize._memory import Table
 
@@ -63,3 +65,13 @@ def test_a_dropped_request_frees_its_twins_outside_the_collector(monkeypatch):
     monkeypatch.setattr(Twin, "release", noting_release)
     asyncio.run(post_and_drop())
     assert releasers.get(timeout=60) != threading.get_ident()
+
+
+def test_ctrl_c_in_a_conversation_does_not_turn_optimize_off(emulator):
+    client = emulator.client(ANTHROPIC)
+    Conversation(ANTHROPIC, client=client).send("Hi")  # So that no interrupt lands in an import.
+    for moment in count(1):
+        chat = Conversation(ANTHROPIC, client=client)
+        if not interrupted(lambda chat=chat: chat.send("Hi"), moment):
+            break
+        assert not current_attempt().managed

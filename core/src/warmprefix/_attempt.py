@@ -69,3 +69,14 @@ _current: ContextVar[Attempt | None] = ContextVar("warmprefix_attempt", default=
 def current_attempt() -> Attempt:
     """The request in flight. Outside of one it is a blank that nobody keeps, and its `on_success` acts at once."""
     return _current.get() or _NoAttempt()
+
+
+class AttemptGuard:
+    """Leaves the current attempt as it found it, even if an interrupt cuts an attempt's own `with` short."""
+
+    def __enter__(self) -> None:
+        self._before = _current.get()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not GeneratorExit:  # The garbage collector closes a coroutine in whichever context it runs.
+            _current.set(self._before)

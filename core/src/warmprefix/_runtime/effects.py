@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from .._attempt import AttemptGuard
 from ..contracts import StreamEvent
 
 Result = TypeVar("Result")
@@ -34,25 +35,27 @@ class Driver(Generic[Result]):
         """Holds the flow's result, once it has one."""
 
     def next_event(self) -> StreamEvent | None:
-        item = self._resume(None, None)
-        while isinstance(item, Effect):
-            result, failure = None, None
-            try:
-                result = item.run()
-            except Exception as error:
-                failure = error
-            item = self._resume(result, failure)
+        with AttemptGuard():
+            item = self._resume(None, None)
+            while isinstance(item, Effect):
+                result, failure = None, None
+                try:
+                    result = item.run()
+                except Exception as error:
+                    failure = error
+                item = self._resume(result, failure)
         return item
 
     async def anext_event(self) -> StreamEvent | None:
-        item = self._resume(None, None)
-        while isinstance(item, Effect):
-            result, failure = None, None
-            try:
-                result = await item.arun()
-            except Exception as error:
-                failure = error
-            item = self._resume(result, failure)
+        with AttemptGuard():
+            item = self._resume(None, None)
+            while isinstance(item, Effect):
+                result, failure = None, None
+                try:
+                    result = await item.arun()
+                except Exception as error:
+                    failure = error
+                item = self._resume(result, failure)
         return item
 
     def _resume(self, result: Any, failure: Exception | None) -> Effect | StreamEvent | None:
