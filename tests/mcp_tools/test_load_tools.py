@@ -11,9 +11,8 @@ from mcp.server.mcpserver import MCPServer
 
 from mcp_tools.connections import PNG, TOOL_NAMES, client, session
 from support import ANTHROPIC
-from warmprefix import ConfigError, Conversation, File, Text
+from warmprefix import ConfigError, Conversation, File, Text, ToolCall
 from warmprefix_mcp import load_tools
-from warmprefix_testing import Turn
 
 each_connection = pytest.mark.parametrize("connect", [client, session])
 
@@ -69,7 +68,7 @@ def test_a_tool_keeps_its_schema():
     asyncio.run(main())
 
 
-def test_a_tool_for_the_app_alone_is_neither_offered_nor_run(emulator):
+def test_a_tool_for_the_app_alone_is_neither_offered_nor_run():
     apps, pressed = Apps(), []
     apps.add_html_resource("ui://bank/form", "<form></form>")
     for name, visibility in {
@@ -80,15 +79,13 @@ def test_a_tool_for_the_app_alone_is_neither_offered_nor_run(emulator):
         "off": [],
     }.items():
         apps.tool(resource_uri="ui://bank/form", visibility=visibility, name=name)(lambda: pressed.append(1))
-    emulator.script(Turn(tool_calls=[("sign", {})]))
 
     async def main():
         async with Client(MCPServer("bank", extensions=[apps])) as connection:
             tools = await load_tools(connection)
             assert sorted(tool.name for tool in tools) == ["draft", "edit", "look"]
-            chat = Conversation(ANTHROPIC, tools=tools, client=emulator.client(ANTHROPIC, asynchronous=True))
-            (call,) = (await chat.asend("Sign it")).tool_calls
-            assert (await chat.arun_tool(call)).error
+            chat = Conversation(ANTHROPIC, tools=tools)
+            assert (await chat.arun_tool(ToolCall(id="1", name="sign", arguments={}))).error
 
     asyncio.run(main())
     assert not pressed
