@@ -27,6 +27,8 @@ class Fitting:
         self._settings = settings
         self._cut_to: int | None = None
         self._may_summarise = bool(settings.compact)
+        self._whole_result_tokens = tokens_of(part for part in step.input if isinstance(part, ToolResult))
+        self._other_input_tokens = tokens_of(part for part in step.input if not isinstance(part, ToolResult))
 
     def send(self) -> Generator[Action, Any, None]:
         step = self._step
@@ -68,7 +70,7 @@ class Fitting:
         window = step.max_input_tokens
         if not window:
             return False
-        left = window - self._least_history_tokens() - self._other_input_tokens()
+        left = window - self._least_history_tokens() - self._other_input_tokens
         share = _CUT_SHARE_OF_LIMIT * self._limit()
         if self._result_tokens() <= max(left, share, _LEAST_CUT_TOKENS):
             return False
@@ -107,7 +109,7 @@ class Fitting:
     def _is_hopeless(self) -> bool:
         """Whether the request is too large with no history and no results at all."""
         window = self._step.max_input_tokens
-        return bool(window and self._prefix_tokens() + self._other_input_tokens() > window)
+        return bool(window and self._prefix_tokens() + self._other_input_tokens > window)
 
     def _frees_enough(self) -> bool:
         """A short history is unlikely to be what keeps a long input out, so that needs a refusal to show it."""
@@ -128,11 +130,8 @@ class Fitting:
         return self._step.prefix_bytes // BYTES_PER_TOKEN
 
     def _input_tokens(self) -> int:
-        return self._result_tokens() + self._other_input_tokens()
+        return self._result_tokens() + self._other_input_tokens
 
     def _result_tokens(self) -> int:
-        whole = tokens_of(part for part in self._step.input if isinstance(part, ToolResult))
+        whole = self._whole_result_tokens
         return whole if self._cut_to is None else min(whole, self._cut_to)
-
-    def _other_input_tokens(self) -> int:
-        return tokens_of(part for part in self._step.input if not isinstance(part, ToolResult))
