@@ -91,7 +91,7 @@ def fork(state: State, at: int | None) -> StateChange:
         raise ConversationError(f"Cannot fork at {at}: there are {len(visible)} messages. Give an index into messages.")
     end = len(visible[:at])
     messages = state.messages[:end]
-    turn = max(state.turn - count_turns(state.messages[end:]), 0)
+    turn = _turn_at(state, end)
     state = state.after(texts_as_of(state, turn, messages))
     if end < state.sent.messages:
         sent = LastRequest(messages=last_request_end(messages))  # That request left an entry.
@@ -104,7 +104,7 @@ def fork(state: State, at: int | None) -> StateChange:
         prefix=state.prefix,
         layers={**state.layers},
         rebuilding_layers=state.rebuilding_layers or None,
-        messages=state.messages[:end],
+        messages=messages,
         added=state.added if end == len(visible) else (),
         turn=turn,
         sent=sent,
@@ -120,8 +120,11 @@ def truncate(state: State, end: int) -> StateChange:
         messages=min(state.sent.messages, last_request_end(state.messages[:end])),
         settings=state.sent.settings,
     )
-    turn = max(state.turn - count_turns(state.messages[end:]), 0)
-    return StateChange(keep_messages=end, drop_added=bool(state.added), turn=turn, sent=sent)
+    return StateChange(keep_messages=end, drop_added=bool(state.added), turn=_turn_at(state, end), sent=sent)
+
+
+def _turn_at(state: State, end: int) -> int:
+    return max(state.turn - count_turns(state.messages[end:]), 0)
 
 
 def rewind(state: State, turns: int) -> StateChange:
@@ -139,10 +142,9 @@ def rewind(state: State, turns: int) -> StateChange:
     kept = tuple(result for result in results if not _is_cancelled(result))
     if end == len(state.messages):
         return StateChange(drop_added=True, added=kept)
-    change = truncate(state, end)
-    texts = texts_as_of(state, change.turn or 0, state.messages[:end])
+    texts = texts_as_of(state, _turn_at(state, end), state.messages[:end])
     fields = {"prefix": texts.prefix, "layers": texts.layers, "added": kept, "queued": (_REFRESH, *texts.queued)}
-    return change.model_copy(update=fields)
+    return truncate(state, end).model_copy(update=fields)
 
 
 def _is_cancelled(result: ToolResult) -> bool:

@@ -31,7 +31,7 @@ class PlanInput:
     forbid_calls: bool
     first_after_load: bool
     caches_are_gone: bool
-    """This request begins a turn, after every entry must have expired."""
+    """This request begins a turn, or is a prewarm, after every entry must have expired."""
     whole_results: tuple[ToolResult, ...]
     """The caller's results that `parts` holds cut."""
 

@@ -35,10 +35,10 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
     old = state.prefix
     purge = not given.is_ask and state.is_queued("rebuild")
     new_layers = old is None or (reason not in _KEEP_THE_PREFIX and not given.is_ask)
-    stay_masked = _stay_masked(state, None if given.is_ask else reason, purge)
-    drops_masked = len(stay_masked) < len(masked_tools(state))
+    masked = set(masked_tools(state))
+    stay_masked = set() if purge else _stay_masked(state, masked, None if given.is_ask else reason)
     wanted = () if given.is_ask else state.tools
-    new_tools = old is None or purge or drops_masked or tools_need_new_prefix(state, adapter, wanted)
+    new_tools = old is None or purge or stay_masked != masked or tools_need_new_prefix(state, adapter, wanted)
     change = StateChange(
         drop_bound=given.drop_bound or model_has_changed(state), drop_provider_blocks=given.drop_provider_blocks
     )
@@ -69,14 +69,13 @@ def _stable_layers(given: PlanInput) -> tuple[RenderedLayer, ...]:
     return tuple(layer for layer in in_order(given.layers.values()) if layer.stable)
 
 
-def _stay_masked(state: State, reason: BreakReason | None, purge: bool) -> set[str]:
-    masked = set(masked_tools(state))
+def _stay_masked(state: State, masked: set[str], reason: BreakReason | None) -> set[str]:
     if reason is None or reason == "fallback":  # A retry changes only what was refused.
-        return set() if purge else masked
+        return masked
     # What this very change withdraws waits for the next break, or two modes that take turns would break at each turn.
     withdrawn = masked - state.masked_tools
     has_room = len(state.tools) + len(withdrawn) <= _FEWEST_TOOLS_ALLOWED
-    return withdrawn if reason == "tools" and has_room and not purge else set()
+    return withdrawn if reason == "tools" and has_room else set()
 
 
 def _declared_tools(state: State, masked: set[str]) -> tuple[Tool, ...]:

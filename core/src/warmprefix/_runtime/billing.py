@@ -91,8 +91,8 @@ class Bill:
             return False
         if self._attempt.has_begun or isinstance(error, ReplyError):
             return True
-        if http_status(error):
-            return http_status(error) in LOST_ANSWER_STATUSES or self._attempt.unanswered > 0
+        if status := http_status(error):
+            return status in LOST_ANSWER_STATUSES or self._attempt.unanswered > 0
         names = _class_names(error)
         return bool(_NETWORK_ERROR.search(names)) and not _NEVER_CONNECTED.search(names)
 
