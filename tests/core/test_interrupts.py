@@ -84,7 +84,7 @@ def test_a_run_under_a_hail_of_timeouts_keeps_every_acknowledged_step(emulator, 
 
 @pytest.fixture
 def stalling_server(emulator):
-    """Sends the emulator's stream up to its first text, and then nothing until the client hangs up."""
+    """Sends the emulator's stream up to its first text, and then nothing until the test ends."""
 
     def serve(listener):
         connection, _ = listener.accept()
@@ -97,9 +97,9 @@ def stalling_server(emulator):
             body = emulator.transport.handle_request(request).read().replace(b"\r\n", b"\n")
             end = body.index(b"\n\n", body.index(b"First")) + 2
             connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n" + body[:end])
-            finished.wait(20)
+            still_stalled.append(finished.wait(20))
 
-    finished = threading.Event()
+    finished, still_stalled = threading.Event(), []
     emulator.strict = False
     emulator.script("First" + " and more" * 50)
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -108,6 +108,7 @@ def stalling_server(emulator):
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finished.set()
         server.join()
+    assert still_stalled == [True], "The stream ended only because the server gave up."
 
 
 @every_model
