@@ -1,17 +1,20 @@
-"""Ctrl-C at a chosen point inside the core."""
+"""Ctrl-C at a chosen point."""
 
 import signal
 import sys
 from itertools import count
 
 
-def interrupted(action, moment):
-    """Run `action`, with a real SIGINT as the core's nth built-in call returns. False if it ends before that."""
-    calls = count(1)
+def returns_to_core(frame, event):
+    return event == "c_return" and frame.f_globals.get("__name__", "").startswith("warmprefix.")
+
+
+def interrupted(action, moment, is_point=returns_to_core):
+    """Run `action`, with a real SIGINT at the nth profiler event that `is_point` takes. False if it ends before."""
+    points = count(1)
 
     def watch(frame, event, argument):
-        in_core = frame.f_globals.get("__name__", "").startswith("warmprefix.")
-        if event == "c_return" and in_core and next(calls) == moment:
+        if is_point(frame, event) and next(points) == moment:
             signal.raise_signal(signal.SIGINT)
 
     try:

@@ -3,6 +3,8 @@
 from support import calling, results
 from warmprefix import Conversation
 
+TOO_LONG = r"(?i)too long|exceed|maximum context"
+
 
 def asks_for_summary(exchange):
     return "Write a summary" in str(exchange.body)

@@ -91,3 +91,10 @@ def canned(model, *responses):
 def event_stream(*chunks):
     lines = ((f"event: {c['type']}\n" if "type" in c else "") + f"data: {json.dumps(c)}\n\n" for c in chunks)
     return "".join(lines)
+
+
+def save_under(folder, path, content):
+    file = folder / path
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return file

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from drives import every_drive
-from runs import agent, asks_for_summary, work
+from runs import TOO_LONG, agent, asks_for_summary, work
 from support import ANTHROPIC, MODELS, RESPONSES, calling, requests, results, sent, start
 from warmprefix import Conversation, File, hookimpl
 from warmprefix.toolkit import Policy
@@ -15,7 +15,6 @@ from warmprefix_testing import Emulator
 every_model = pytest.mark.parametrize("model", MODELS)
 WINDOW = 20_000
 CUT = "[This result was cut to fit."
-TOO_LONG = r"(?i)too long|exceed|maximum context"
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ from pydantic import BaseModel, Field
 import drives
 import hostile
 from interrupting import interrupted
-from runs import asks_for_summary
+from runs import TOO_LONG, asks_for_summary
 from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, RULES, breaks, calling, events, requests, results
 from warmprefix import Config, Conversation, ConversationError, Layer, Message, Text, ToolCall
 from warmprefix.toolkit import reset_memory
@@ -54,7 +54,6 @@ KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, CHAT)
 APPEND_TOOLS = (ANTHROPIC, RESPONSES)
 TWO_DAYS = 2 * 24 * 3600
 WINDOW = 40_000
-TOO_LONG = r"(?i)too long|exceed|maximum context"
 PARTS = ("keep_warm", "clear_results", "compact")
 
 

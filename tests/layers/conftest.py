@@ -1,9 +1,12 @@
 import os
 import re
+import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
+from support import save_under
 from warmprefix import Conversation, RenderContext, Text
 from warmprefix_layers import StandardLayers
 
@@ -59,13 +62,17 @@ def render():
 
 @pytest.fixture
 def save(project):
-    def save(path, content):
-        file = project / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file
+    return partial(save_under, project)
 
-    return save
+
+@pytest.fixture
+def break_git(save, project, monkeypatch):
+    def break_git(fault):
+        if fault == "hanging":
+            save("../bin/git", f"#!/bin/sh\nexec {shutil.which('sleep')} 60\n").chmod(0o755)
+        monkeypatch.setenv("PATH", str(project.parent / "bin"))
+
+    return break_git
 
 
 @pytest.fixture

@@ -1,22 +1,11 @@
 """Git is asked seldom and only about the project, and a turn without its answer revokes nothing."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
 
 from warmprefix_layers import StandardLayers, Texts, answers
-
-
-@pytest.fixture
-def break_git(save, project, monkeypatch):
-    def break_git(fault):
-        if fault == "hanging":
-            save("../bin/git", f"#!/bin/sh\nexec {shutil.which('sleep')} 60\n").chmod(0o755)
-        monkeypatch.setenv("PATH", str(project.parent / "bin"))
-
-    return break_git
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """What the user keeps at home, and what git ignores, stays out of the prompt."""
 
 import json
-import shutil
 
 import pytest
 
@@ -150,13 +149,11 @@ def test_a_copy_without_its_repository_keeps_its_list(shown, save, mentions, pro
 
 
 @pytest.mark.parametrize("fault", ["missing", "damaged", "hanging"])
-def test_nothing_is_imported_unless_git_answers(shown, save, repository, mentions, monkeypatch, caplog, fault):
+def test_nothing_is_imported_unless_git_answers(shown, save, repository, mentions, break_git, caplog, fault):
     if fault == "damaged":
         save(".git/index", "not an index")
-    if fault == "hanging":
-        save("../bin/git", f"#!/bin/sh\nexec {shutil.which('sleep')} 60\n").chmod(0o755)
-    if fault != "damaged":
-        monkeypatch.setenv("PATH", str(repository.parent / "bin"))
+    else:
+        break_git(fault)
     assert shown(git_timeout=0.2) == ["AGENTS.md"]
     assert "git did not say" in caplog.text
 

@@ -3,9 +3,8 @@
 import asyncio
 import gc
 import queue
-import signal
-import sys
 import threading
+from functools import partial
 from itertools import count
 
 import httpx2
@@ -19,23 +18,15 @@ from warmprefix_optimize._memory import Table
 
 
 def test_a_table_works_after_ctrl_c_at_any_call_in_a_change():
+    def is_call(frame, event):
+        return event in ("call", "c_return")
+
     for nth in count():
         table = Table[str](2)
         table.put(0, "old")
         table.put(1, "old")
-        calls = count()
-
-        def interrupt(frame, event, argument, calls=calls, nth=nth):
-            if event in ("call", "c_return") and next(calls) == nth:
-                signal.raise_signal(signal.SIGINT)
-
-        try:
-            sys.setprofile(interrupt)
-            table.put(2, "interrupted")
-            sys.setprofile(None)
+        if not interrupted(partial(table.put, 2, "interrupted"), nth + 1, is_call):
             break
-        except KeyboardInterrupt:
-            sys.setprofile(None)
 
         for key in range(3, 9):
             table.put(key, "new")

@@ -44,12 +44,9 @@ def press_ctrl_c_on(arrived):
 
 @pytest.fixture
 def ctrl_c():
-    """A process that runs in the background may have been started with the signal ignored."""
     if not hasattr(signal, "pthread_kill"):
         pytest.skip("no signals for threads here")
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield press_ctrl_c_on
-    signal.signal(signal.SIGINT, before)
+    return press_ctrl_c_on
 
 
 @pytest.mark.parametrize("way", ["send", "stream"])

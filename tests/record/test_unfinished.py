@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from explain.loops import APIS, explain, run
-from record.test_watch import call, lines, post
+from record.test_watch import call, end_a_stream_early, lines, post
 from warmprefix_optimize import optimize
 from warmprefix_record import watch
 from warmprefix_testing import Emulator
@@ -49,15 +49,7 @@ def test_a_stream_that_ends_early_makes_the_total_unknown(log, api, how):
 
     if how == "cut":
         emulator.cut_stream(2)
-    stream = post(api, client, stream=True)
-    next(stream)
-    if how == "cut":
-        with pytest.raises(Exception, match=r"peer closed|Connection"):
-            list(stream)
-    elif how == "closed":
-        stream.close()
-    del stream
-    gc.collect()
+    end_a_stream_early(api, client, how)
 
     assert assert_cost_is_unknown(log)["cost"]["paid_at_least"] >= known["paid"]
 

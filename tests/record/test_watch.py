@@ -84,12 +84,7 @@ def test_no_byte_changes_and_every_call_is_recorded(log, api, stream, asynchrono
         assert private not in log.read_text()
 
 
-@each_api
-@pytest.mark.parametrize("how", ["closed", "dropped", "cut"])
-def test_a_stream_that_ends_early_is_recorded_once(emulator, log, api, how):
-    client = watch(emulator.client(api), log)
-    if how == "cut":
-        emulator.cut_stream(1)
+def end_a_stream_early(api, client, how):
     stream = post(api, client, stream=True)
     next(stream)
     if how == "cut":
@@ -99,6 +94,15 @@ def test_a_stream_that_ends_early_is_recorded_once(emulator, log, api, how):
         stream.close()
     del stream
     gc.collect()
+
+
+@each_api
+@pytest.mark.parametrize("how", ["closed", "dropped", "cut"])
+def test_a_stream_that_ends_early_is_recorded_once(emulator, log, api, how):
+    client = watch(emulator.client(api), log)
+    if how == "cut":
+        emulator.cut_stream(1)
+    end_a_stream_early(api, client, how)
 
     assert len(lines(log)) == 1
     if api == "anthropic":  # Its first event has the input counts.

@@ -1,19 +1,15 @@
+from functools import partial
+
 import pytest
 
+from support import save_under
 from warmprefix_skills import Bundle
 
 
 @pytest.fixture
 def save(tmp_path):
     """Write a file under the test's folder."""
-
-    def save(path, content):
-        file = tmp_path / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file
-
-    return save
+    return partial(save_under, tmp_path)
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 import hashlib
-import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 import pytest
 from pydantic import ValidationError
 
+from interrupting import interrupted
 from warmprefix_skills import Bundle, BundleCache, SkillError, SkillRef, linked_skills
 
 TEXT = "---\ndescription: Rédige. 写。\n---\nBody\n"
@@ -124,24 +124,16 @@ def test_failures_and_wrong_bundles_are_not_cached(bundle):
 
 
 def test_the_cache_works_after_ctrl_c_at_any_call_in_a_fetch(bundle):
+    def calls_cachetools(frame, event):
+        return event == "call" and frame.f_globals["__name__"].startswith("cachetools")
+
     store = {id: bundle({"x": id * 600}) for id in "abc"}
     refs = {id: reference(store[id], id) for id in store}
     for nth in count():
         cache = BundleCache(lambda ref: store[ref.id], max_bytes=1000)
         cache.get(refs["a"])
-        calls = count()
-
-        def interrupt(frame, event, argument, calls=calls, nth=nth):
-            if event == "call" and frame.f_globals["__name__"].startswith("cachetools") and next(calls) == nth:
-                signal.raise_signal(signal.SIGINT)
-
-        try:
-            sys.setprofile(interrupt)
-            cache.get(refs["b"])
-            sys.setprofile(None)
+        if not interrupted(partial(cache.get, refs["b"]), nth + 1, calls_cachetools):
             break
-        except KeyboardInterrupt:
-            sys.setprofile(None)
 
         assert [cache.get(refs[id]) for id in "cabc"] == [store[id] for id in "cabc"]
     assert nth > 5
