@@ -50,7 +50,7 @@ def test_a_result_larger_than_the_window_is_cut_and_stored_whole(emulator, model
 
 
 @every_model
-@pytest.mark.parametrize(("clear_results", "compact"), product([True, False], repeat=2))
+@pytest.mark.parametrize(("clear_results", "compact"), list(product([True, False], repeat=2)))
 def test_an_added_result_is_cut_after_a_restart_whichever_parts_are_on(
     emulator, tmp_path, model, clear_results, compact
 ):

@@ -465,7 +465,7 @@ def test_any_sequence_of_operations(model, strategy, monkeypatch):
     explore(lambda: Machine(model, strategy, monkeypatch), f"{model} {strategy}", examples=12, steps=40)
 
 
-@pytest.mark.parametrize("is_on", product([True, False], repeat=len(PARTS)), ids=str)
+@pytest.mark.parametrize("is_on", list(product([True, False], repeat=len(PARTS))), ids=str)
 @pytest.mark.parametrize("model", MODELS)
 def test_any_sequence_of_sizes_under_the_autopilot(model, is_on, monkeypatch):
     parts = dict(zip(PARTS, is_on, strict=True))

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -43,11 +44,15 @@ def launch(emulator, project):
 
 
 def read_until(agent, wanted):
+    deadline = threading.Timer(120, agent.kill)
+    deadline.daemon = True
+    deadline.start()
     output = ""
-    while wanted not in output[-200:]:
+    while not output.endswith(wanted):
         character = agent.stdout.read(1)
-        assert character, output
+        assert character, output[-2000:]
         output += character
+    deadline.cancel()
     return output
 
 
@@ -86,10 +91,11 @@ def test_after_a_kill_between_two_tools_only_the_second_runs(launch, emulator, p
 
 
 def test_an_interrupt_keeps_the_answer_so_far_and_undo_takes_it_back(launch, emulator):
-    emulator.script("Hello.", "BEGUN \x1b[2J" + "and on " * 30_000 + "ENDED")
+    emulator.script("Hello.", "BEGUN \x1b[2J" + "and on " * 150_000 + "ENDED")
     agent = launch(ANTHROPIC)
     agent.stdin.write("Hi\nTalk\n")
-    read_until(agent, "BEGUN")  # The pipe is far smaller than the rest, so the stream is still open.
+    # The first piece overfills the pipe, so the agent waits in it. The others take many turns of its loop to read.
+    read_until(agent, "BEGUN")
     agent.send_signal(signal.SIGINT)
     assert "\x1b" not in read_until(agent, "Interrupted.")
 
