@@ -11,7 +11,7 @@ from benchmarks.bill.ours import Warmprefix
 from benchmarks.bill.stage import Setup, UnfairRun, play, setups
 from warmprefix import Config
 from warmprefix_cli.traces import SAMPLE, read_trace
-from warmprefix_testing.emulator import Emulator, Exchange, GeminiCache
+from warmprefix_testing._emulator import Emulator, Exchange, GeminiCache
 
 TRACE = read_trace(SAMPLE)
 

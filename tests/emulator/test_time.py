@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from warmprefix_testing.emulator import Emulator
+from warmprefix_testing._emulator import Emulator
 
 LONG = "word" * 5000
 USER = [{"role": "user", "content": LONG}]

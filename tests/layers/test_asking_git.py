@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from warmprefix_layers import StandardLayers, Texts, answers
+from warmprefix_layers import StandardLayers, Texts, _answers
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_each_file_keeps_its_last_answer(shown, save, repository, break_git, cap
 
 
 def test_only_so_many_answers_are_kept(shown, save, repository, break_git, monkeypatch):
-    monkeypatch.setattr(answers, "MAX_PATHS", 2)
+    monkeypatch.setattr(_answers, "MAX_PATHS", 2)
     for name in "abc":
         save(f"{name}.md", name)
         save("AGENTS.md", f"@{name}.md")

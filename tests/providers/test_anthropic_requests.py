@@ -28,7 +28,7 @@ from support import ANTHROPIC, calling, events, reads_all, results, sent, start
 from warmprefix import Config, Conversation, Layer, PromptCacheHint
 from warmprefix.toolkit import Overflow
 from warmprefix_anthropic import AnthropicAdapter
-from warmprefix_anthropic.models import rules_for
+from warmprefix_anthropic._models import rules_for
 
 HAIKU = "anthropic:claude-haiku-4-5"
 FORCED = {"tool_choice": {"type": "any"}}

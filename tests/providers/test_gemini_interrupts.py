@@ -15,7 +15,8 @@ from providers.gemini_support import cached, explicit, held, managing, send
 from support import GEMINI, events
 from warmprefix import hookimpl
 from warmprefix.toolkit import reset_memory
-from warmprefix_gemini import close_caches, manager
+from warmprefix_gemini import _manager as manager
+from warmprefix_gemini import close_caches
 
 PACKAGE = str(Path(manager.__file__).parent)
 
@@ -98,7 +99,7 @@ def test_ctrl_c_does_not_stop_the_deleting(emulator, ctrl_c):
 def interrupted_at(moment, action):
     """Raise KeyboardInterrupt at that line, of those that this thread runs in the package's cache code."""
     lines = itertools.count()
-    files = tuple(str(Path(PACKAGE, f"{name}.py")) for name in ("manager", "recent", "interrupts"))
+    files = tuple(str(Path(PACKAGE, f"{name}.py")) for name in ("_manager", "_recent", "_interrupts"))
 
     def trace(frame, event, _):
         if frame.f_code.co_filename not in files:

@@ -9,7 +9,9 @@ import pytest
 from providers.gemini_support import cached, every_way, explicit, held, managing, send
 from support import GEMINI, RULES, events, requests
 from warmprefix import Layer
-from warmprefix_gemini import close_caches, manager, recent
+from warmprefix_gemini import _manager as manager
+from warmprefix_gemini import _recent as recent
+from warmprefix_gemini import close_caches
 from warmprefix_prices import Meter
 
 

@@ -152,7 +152,7 @@ def test_collecting_a_dropped_stream_takes_no_lock(emulator, log, api):
             while frame:
                 callers.append(frame.f_globals["__name__"])
                 frame = frame.f_back
-            takers.extend(name for name in callers if name.startswith(("warmprefix_record.w", "warmprefix_optimize")))
+            takers.extend(name for name in callers if name.startswith(("warmprefix_record._w", "warmprefix_optimize")))
 
     sys.setprofile(notice)
     try:

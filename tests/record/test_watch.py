@@ -12,7 +12,7 @@ import anthropic
 import httpx2
 import pytest
 
-import warmprefix_record.watching
+import warmprefix_record._watching
 from explain.loops import APIS, MODELS, POLICY, explain, verdicts
 from warmprefix import ConfigError
 from warmprefix_record import watch
@@ -234,7 +234,7 @@ def test_an_unwritable_path_warns_once(emulator, tmp_path, caplog, api):
 
 
 def test_a_fault_of_our_own_fails_no_call(emulator, log, monkeypatch, caplog):
-    monkeypatch.setattr(warmprefix_record.watching, "digest_call", lambda *_: {}["marzipan"])
+    monkeypatch.setattr(warmprefix_record._watching, "digest_call", lambda *_: {}["marzipan"])
     assert call("anthropic", watch(emulator.client("anthropic"), log))
     assert "KeyError" in caplog.text
     assert "marzipan" not in caplog.text

@@ -174,7 +174,7 @@ def test_a_folder_that_gives_no_skill_is_named(tmp_path, save, caplog, path, mes
 
 
 def test_a_large_tree_beside_the_skills_is_cut_short_and_stops_nothing(tmp_path, save, caplog, monkeypatch):
-    monkeypatch.setattr("warmprefix_skills.catalog.MAX_SEARCHED_FOLDERS", 5)
+    monkeypatch.setattr("warmprefix_skills._catalog.MAX_SEARCHED_FOLDERS", 5)
     save("z/SKILL.md", CLEAN)
     for n in range(6):
         save(f"data/{n}/row.csv", "")

@@ -37,7 +37,7 @@ def test_the_package_needs_neither_pytest_nor_an_sdk():
 
 
 def test_the_pytest_plugin_loads_nothing_until_it_is_used():
-    assert not modules_after("import warmprefix_testing.pytest_plugin") & {"httpx2", "warmprefix", "pydantic"}
+    assert not modules_after("import warmprefix_testing._pytest_plugin") & {"httpx2", "warmprefix", "pydantic"}
 
 
 def test_each_emulator_has_a_key_of_its_own():

@@ -1,13 +1,10 @@
 """Layered prompts whose prefix stays byte-stable, so that providers cache it."""
 
-from ._prompt.input import Input
-from ._text import quote
-from .adapter import Adapter
-from .config import Config
-from .contracts import PromptCacheHint, Reply, Request, StreamEvent, Usage, Verdict
-from .conversation import Conversation
-from .drivers import AsyncStream, Stream
-from .errors import (
+from ._adapter import Adapter
+from ._config import Config
+from ._contracts import PromptCacheHint, Reply, Request, StreamEvent, Usage, Verdict
+from ._conversation import Conversation
+from ._errors import (
     CacheBoundaryError,
     ConfigError,
     ConversationError,
@@ -18,11 +15,14 @@ from .errors import (
     ToolError,
     WarmprefixError,
 )
-from .events import Event
-from .hooks import hookimpl
-from .layers import Layer, Mode, OnChange, RenderContext
-from .messages import File, Message, Opaque, Text, ToolCall, ToolResult
-from .tools import Tool
+from ._events import Event
+from ._hooks import hookimpl
+from ._layers import Layer, Mode, OnChange, RenderContext
+from ._messages import File, Message, Opaque, Text, ToolCall, ToolResult
+from ._prompt.input import Input
+from ._streams import AsyncStream, Stream
+from ._text import quote
+from ._tools import Tool
 
 __version__ = "0.1.0"
 

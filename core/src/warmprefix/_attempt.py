@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar, Token
 from typing import Any, Self
 
-from .contracts import Reply
+from ._contracts import Reply
 
 LOST_ANSWER_STATUSES = (502, 504)
 """A gateway's, when the provider may have served the request all the same."""

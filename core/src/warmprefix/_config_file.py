@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .errors import ConfigError
+from ._errors import ConfigError
 
 MAX_CONFIG_BYTES = 4 * 2**20
 _SECTION = "context"

@@ -7,7 +7,7 @@ from weakref import WeakSet
 
 import pluggy
 
-from .errors import ConfigError
+from ._errors import ConfigError
 
 defined_adapters: WeakSet[Any] = WeakSet()
 """Every adapter class that this process has defined, installed or not."""

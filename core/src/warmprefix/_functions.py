@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from .errors import ConfigError, describe
+from ._errors import ConfigError, describe
 
 
 class BadArgumentsError(Exception):

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import JsonValue, PydanticUserError, TypeAdapter, ValidationError, create_model
 
+from ._errors import ConfigError, OutputError, describe
 from ._model import Frozen
-from .errors import ConfigError, OutputError, describe
 
 _CODE_FENCE = re.compile(r"\s*```(?:json)?\s*\n(.*)\n\s*```\s*", re.S)
 _NO_OUTPUT = {

@@ -4,9 +4,9 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .adapter import Adapter
-from .contracts import Usage
-from .messages import Message, Part
+from ._adapter import Adapter
+from ._contracts import Usage
+from ._messages import Message, Part
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The verdict on a reply's cache figures."""
 
-from .contracts import Usage, Verdict
+from ._contracts import Usage, Verdict
 
 _HIT_SHARE = 0.8
 

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from warmprefix_cli.traces import read_trace
 from warmprefix_testing import Emulator
-from warmprefix_testing.emulator.wire import serve
+from warmprefix_testing._emulator.wire import serve
 
 from .ours import Warmprefix
 from .stage import Player, UnfairRun, play, setups

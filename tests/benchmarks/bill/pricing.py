@@ -7,7 +7,7 @@ from functools import cache
 
 from genai_prices import Usage, calc_price
 
-from warmprefix_testing.emulator import Exchange, GeminiCache
+from warmprefix_testing._emulator import Exchange, GeminiCache
 
 MODELS = {"anthropic": "claude-opus-5-5", "openai": "gpt-5.6-sol", "gemini": "gemini-3.8-flash"}
 PRICE_DATE = datetime(2026, 12, 25, tzinfo=UTC)  # Fixed, since genai-prices knows of later changes.

@@ -8,7 +8,7 @@ from typing import Any
 
 from warmprefix._prompt.compaction import SUMMARY_PROMPT
 from warmprefix_cli.traces import Trace
-from warmprefix_testing.emulator import Emulator, Exchange, Turn
+from warmprefix_testing._emulator import Emulator, Exchange, Turn
 
 from . import pricing, scenario
 

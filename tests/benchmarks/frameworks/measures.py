@@ -9,7 +9,7 @@ from statistics import median
 
 import httpx2
 
-from warmprefix_testing.emulator.wire import serve
+from warmprefix_testing._emulator.wire import serve
 
 from .environments import BrokenRun, worker
 from .recipes import recipes

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from warmprefix import Conversation, Layer
 from warmprefix.toolkit import reset_memory
 from warmprefix_gemini import close_caches
-from warmprefix_testing.emulator import Emulator, Exchange, Turn
-from warmprefix_testing.emulator.wire import serve
+from warmprefix_testing._emulator import Emulator, Exchange, Turn
+from warmprefix_testing._emulator.wire import serve
 
 from ..bill import pricing
 from .apps.workload import Workload

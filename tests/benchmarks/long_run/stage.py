@@ -8,8 +8,8 @@ from typing import Any
 from unittest.mock import patch
 
 from warmprefix_testing import Emulator, Turn
-from warmprefix_testing.emulator import Exchange
-from warmprefix_testing.emulator.wire import serve
+from warmprefix_testing._emulator import Exchange
+from warmprefix_testing._emulator.wire import serve
 
 from ..bill import pricing
 from ..bill.contestants import worker

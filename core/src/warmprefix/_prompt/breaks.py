@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from .._adapter import Adapter
+from .._contracts import PromptCacheHint, Request
+from .._events import BreakReason
 from .._fingerprint import Location, Segment
+from .._layers import RenderedLayer, in_order
 from .._state.records import Prefix
 from .._state.state import State
-from ..adapter import Adapter
-from ..contracts import PromptCacheHint, Request
-from ..events import BreakReason
-from ..layers import RenderedLayer, in_order
 from .plan_input import PlanInput, is_dynamic, model_has_changed
 from .prefix import is_untidy, tools_need_new_prefix
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from .._adapter import Adapter
+from .._errors import ConversationError
+from .._messages import File, Message, Part, Text, ToolCall, ToolResult, without_notes
 from .._state.records import Queued, StateChange
 from .._state.state import SUMMARY_HEADING, State
 from .._text import quote
-from ..adapter import Adapter
-from ..errors import ConversationError
-from ..messages import File, Message, Part, Text, ToolCall, ToolResult, without_notes
-from ..tools import ToolChange
+from .._tools import ToolChange
 
 SUMMARY_PROMPT = (
     "Write a summary that will replace the conversation above, so that you can carry on from it alone. "

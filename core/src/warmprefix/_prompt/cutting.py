@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from .._messages import File, Message, Part, Text, ToolResult, is_text_type
 from .._state.records import StateChange
 from .._state.state import State
 from .._text import defuse
-from ..messages import File, Message, Part, Text, ToolResult, is_text_type
 from .compaction import size_of
 
 _HEADING = "[This {what} was cut to fit. It had {size:,} bytes, and only its start and end follow.]\n"

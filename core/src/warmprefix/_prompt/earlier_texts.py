@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from .._layers import RenderedLayer
+from .._messages import Message, notes_in
 from .._state.records import Prefix, Queued, StateChange
 from .._state.state import State
-from ..layers import RenderedLayer
-from ..messages import Message, notes_in
 
 
 def texts_as_of(state: State, turn: int, kept: Sequence[Message]) -> StateChange:

@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Iterable, Sequence
 
+from .._errors import ConversationError
+from .._messages import Message, Part, ToolCall, ToolResult, starts_turn, without_notes
 from .._state.records import ClearedResults, LastRequest, Queued, Setup, StateChange
 from .._state.state import State, begins_turn, cleared, is_summary
-from ..errors import ConversationError
-from ..messages import Message, Part, ToolCall, ToolResult, starts_turn, without_notes
 from .earlier_texts import texts_as_of
 from .input import CANCELLED, UNFINISHED, admit_reply, answer_calls, escaped, match_results
 

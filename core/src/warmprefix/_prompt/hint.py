@@ -2,11 +2,11 @@
 
 import hashlib
 
+from .._adapter import Adapter
+from .._contracts import PromptCacheHint
+from .._layers import in_order, join
 from .._state.records import Prefix
 from .._state.state import State
-from ..adapter import Adapter
-from ..contracts import PromptCacheHint
-from ..layers import in_order, join
 from .compaction import size_of
 from .plan_input import PlanInput, is_dynamic
 

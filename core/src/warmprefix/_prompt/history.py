@@ -5,9 +5,9 @@ import mimetypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._errors import ConversationError
+from .._messages import File, Message, Part, Text, ToolCall, ToolResult
 from .._text import defuse
-from ..errors import ConversationError
-from ..messages import File, Message, Part, Text, ToolCall, ToolResult
 from .input import CANCELLED, admit_reply, answer_calls, escaped, match_results
 from .notes import make_note
 

@@ -3,9 +3,9 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count
 
+from .._errors import ConversationError
+from .._messages import File, Message, Opaque, Part, Text, ToolCall, ToolResult, is_text_type
 from .._text import defuse, defuse_joined, mend
-from ..errors import ConversationError
-from ..messages import File, Message, Opaque, Part, Text, ToolCall, ToolResult, is_text_type
 
 InputPart = str | Text | File | ToolResult
 Input = InputPart | Iterable[InputPart] | None

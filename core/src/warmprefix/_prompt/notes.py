@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from fnv_hash_fast import fnv1a_32
 
+from .._layers import FIRST_LIVE_PRIORITY, RenderedLayer
+from .._messages import Message, NoteReason, Text
 from .._state.records import Prefix
 from .._state.state import State
 from .._text import NOTE_TAG, defuse, wrap
-from ..layers import FIRST_LIVE_PRIORITY, RenderedLayer
-from ..messages import Message, NoteReason, Text
 from .line_diff import line_diff
 
 # Part of every new prefix. A saved conversation keeps the sentences that it began with.

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from .._adapter import Adapter
 from .._output import OutputSchema
-from ..adapter import Adapter
 
 _JSON_ONLY = "must be one JSON object that fits this JSON Schema, with no text around it"
 

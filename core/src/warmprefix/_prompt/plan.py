@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._adapter import Adapter
+from .._contracts import Request
+from .._events import BreakReason, PrefixBreak
 from .._fingerprint import Location, Segment, SegmentHash, compare, fingerprint, without_settings
+from .._messages import Message, Text
 from .._state.records import Prefix, StateChange
 from .._state.state import State
-from ..adapter import Adapter
-from ..contracts import Request
-from ..events import BreakReason, PrefixBreak
-from ..messages import Message, Text
 from .breaks import declared_reason, found_reason, with_blame
 from .edits import last_request_end
 from .hint import stable_hint, with_history

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .._events import RequestKind
+from .._layers import RenderedLayer
+from .._messages import Part, ToolResult
 from .._state.records import Checkpoint
 from .._state.state import State
-from ..events import RequestKind
-from ..layers import RenderedLayer
-from ..messages import Part, ToolResult
 from .output import OutputPlan
 
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from .._adapter import Adapter
+from .._events import BreakReason
+from .._layers import RenderedLayer, in_order
+from .._messages import Text, notes_in
 from .._state.records import Prefix, StateChange
 from .._state.state import State
-from ..adapter import Adapter
-from ..events import BreakReason
-from ..layers import RenderedLayer, in_order
-from ..messages import Text, notes_in
-from ..tools import Tool
+from .._tools import Tool
 from .notes import EXPLANATION
 from .plan_input import PlanInput, model_has_changed
 from .user_message import OWN_LAYERS, masked_tools

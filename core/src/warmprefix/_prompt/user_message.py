@@ -1,11 +1,11 @@
 """The message that a request adds: the caller's input, then a note for each thing that has changed."""
 
+from .._adapter import Adapter
+from .._layers import FIRST_LIVE_PRIORITY, RenderedLayer, in_order
+from .._messages import Message, Text
 from .._state.records import Prefix, Queued
 from .._state.state import State
-from ..adapter import Adapter
-from ..layers import FIRST_LIVE_PRIORITY, RenderedLayer, in_order
-from ..messages import Message, Text
-from ..tools import ToolChange
+from .._tools import ToolChange
 from .edits import MODEL_CHANGED
 from .notes import carried_in_result, layer_notes, make_note
 from .plan_input import PlanInput, is_dynamic, model_has_changed

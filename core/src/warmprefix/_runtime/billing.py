@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from .._adapter import Adapter
 from .._attempt import LOST_ANSWER_STATUSES, Attempt
+from .._contracts import Reply, Usage, Verdict
+from .._errors import ReplyError, WarmprefixError
+from .._events import Event, ModelError, TokenUsage
 from .._state.records import Setup, StateChange
-from ..adapter import Adapter
-from ..contracts import Reply, Usage, Verdict
-from ..errors import ReplyError, WarmprefixError
-from ..events import Event, ModelError, TokenUsage
 from .session import Receipt, Session
 
 # The core knows no HTTP library, so it goes by the names of an error's classes.

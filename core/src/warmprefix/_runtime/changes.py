@@ -6,7 +6,7 @@ from typing import Any
 
 from .._prompt import edits
 from .._state.records import Queued
-from ..tools import ToolLike
+from .._tools import ToolLike
 from .session import Session
 
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from .._contracts import Reply
+from .._errors import ConversationError
 from .._prompt import edits
 from .._prompt.compaction import compaction_cut, halfway_cut, replace_with_summary, shortened
 from .._prompt.input import input_parts
 from .._state.records import StateChange
 from .._state.state import State
-from ..contracts import Reply
-from ..errors import ConversationError
 from .effects import Flow
 from .flow import request
-from .prepare import Call
+from .prepare import Intent
 from .session import Session
 
 _FULL_SHARE = 0.97
@@ -29,28 +29,28 @@ def compact(session: Session, keep: int, prompt: str, options: Mapping[str, Any]
     cut = compaction_cut(state, session.resources.adapter, keep)
     if not cut:
         return None
-    call = Call("ask", input_parts(prompt), options, is_summary=True)
-    summary = yield from _summarise_up_to(session, replace(state, added=()), cut, call)
+    intent = Intent("ask", input_parts(prompt), options, is_summary=True)
+    summary = yield from _summarise_up_to(session, replace(state, added=()), cut, intent)
     session.commit(replace_with_summary(state, cut, summary))
     return summary
 
 
-def _summarise_up_to(session: Session, state: State, cut: int, call: Call) -> Flow[str]:
+def _summarise_up_to(session: Session, state: State, cut: int, intent: Intent) -> Flow[str]:
     if cut < len(state.messages):
         try:
             # With the kept steps too: that extends the last request, so it is read from the cache.
-            return (yield from _summarise(session, state, call))
+            return (yield from _summarise(session, state, intent))
         except Exception as error:
             if not _did_not_fit(session, error):
                 raise
         state = _up_to(state, cut)
-    return (yield from _summarise_in_parts(session, state, call))
+    return (yield from _summarise_in_parts(session, state, intent))
 
 
-def _summarise(session: Session, state: State, call: Call) -> Flow[str]:
-    reply = yield from request(session, state, call)
+def _summarise(session: Session, state: State, intent: Intent) -> Flow[str]:
+    reply = yield from request(session, state, intent)
     if reply.tool_calls:
-        reply = yield from request(session, state, replace(call, forbid_calls=True))
+        reply = yield from request(session, state, replace(intent, forbid_calls=True))
     if reply.stop_reason == "stop" and reply.text.strip():
         return reply.text
     error_class = _NoRoomError if _filled_the_window(session, reply) else ConversationError
@@ -60,11 +60,11 @@ def _summarise(session: Session, state: State, call: Call) -> Flow[str]:
     )
 
 
-def _summarise_in_parts(session: Session, state: State, call: Call) -> Flow[str]:
+def _summarise_in_parts(session: Session, state: State, intent: Intent) -> Flow[str]:
     """Where the history is too long, its first half gives way to a summary, and so on until the rest fits."""
     while True:
         try:
-            return (yield from _summarise(session, state, call))
+            return (yield from _summarise(session, state, intent))
         except Exception as error:
             if not _did_not_fit(session, error):
                 raise
@@ -75,7 +75,7 @@ def _summarise_in_parts(session: Session, state: State, call: Call) -> Flow[str]
         if shorter:
             state = _up_to(state, 0).after(StateChange(messages=shorter, turn=state.turn))
         else:
-            summary = yield from _summarise_in_parts(session, _up_to(state, middle), call)
+            summary = yield from _summarise_in_parts(session, _up_to(state, middle), intent)
             state = state.after(replace_with_summary(state, middle, summary))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from .._attempt import AttemptGuard
-from ..contracts import StreamEvent
+from .._contracts import StreamEvent
 
 Result = TypeVar("Result")
 

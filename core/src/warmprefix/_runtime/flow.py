@@ -4,20 +4,20 @@ import copy
 from functools import partial
 from typing import Any
 
+from .._adapter import Adapter
 from .._attempt import Attempt
+from .._contracts import Reply
+from .._messages import Message
 from .._prompt import edits
 from .._prompt.hint import has_expired
 from .._prompt.plan import Plan, plan
 from .._state.state import State
 from .._threads import outside_collector
-from ..adapter import Adapter
-from ..contracts import Reply
-from ..messages import Message
 from . import outcome
 from .billing import Bill
 from .effects import Effect, Flow
 from .posting import Fallbacks, attach, post
-from .prepare import Call, prepare, with_expiry, with_output_replanned
+from .prepare import Intent, prepare, with_expiry, with_output_replanned
 from .session import Session
 from .streaming import read_stream
 from .twins import Twin
@@ -25,12 +25,12 @@ from .twins import Twin
 _LEAST_BYTES_PER_TOKEN = 3
 
 
-def request(session: Session, state: State, call: Call) -> Flow[Reply]:
+def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
     """Nothing changes before the commit at the end, so a request that fails or is abandoned leaves only its cost."""
-    check_can_send(session, call)
+    check_can_send(session, intent)
     resources = session.resources
     adapter = resources.adapter
-    given = yield from prepare(session, state, resources, call)
+    given = yield from prepare(session, state, resources, intent)
     report = partial(session.emit, state.setup, given.time)
 
     attempt = Attempt(managed=True, on_first_chunk=lambda: twin.release(cached=True))
@@ -52,27 +52,27 @@ def request(session: Session, state: State, call: Call) -> Flow[Reply]:
             seconds = state.setup.config.prompt_cache.coalesce_seconds
             yield Effect(partial(twin.wait, seconds), partial(twin.async_wait, seconds))
 
-        if call.kind != "prewarm" or _is_worth_warming(state, adapter, planned):
+        if intent.kind != "prewarm" or _is_worth_warming(state, adapter, planned):
             body = yield from attach(adapter, planned.body, planned.request, attempt, report)
 
         reply = Reply(message=Message(role="assistant", parts=()))
         while body is not None:
             try:
                 bill.begin()
-                if call.stream:
+                if intent.stream:
                     admit = partial(outcome.admitted, state, adapter, planned)
-                    reply = yield from read_stream(call.stream, adapter, body, attempt, admit)
+                    reply = yield from read_stream(intent.stream, adapter, body, attempt, admit)
                 else:
                     reply = yield from post(adapter, body, attempt)
                 bill.reply = reply
                 break
             except Exception as error:
-                too_late = call.stream and call.stream.has_shown_output
+                too_late = intent.stream and intent.stream.has_shown_output
                 fallback = None if too_late else fallbacks.after(error)
                 if fallback is None:
                     raise
                 with attempt:
-                    given = with_output_replanned(fallbacks.applied_to(given), state, resources, call)
+                    given = with_output_replanned(fallbacks.applied_to(given), state, resources, intent)
                     retry = plan(state, adapter, given)
                 if retry.body == body:
                     raise  # What was refused came from the user's own options.
@@ -89,14 +89,14 @@ def request(session: Session, state: State, call: Call) -> Flow[Reply]:
         outside_collector(partial(fail, error))
         raise
 
-    reply._output = call.output or resources.output
+    reply._output = intent.output or resources.output
     return reply
 
 
-def check_can_send(session: Session, call: Call) -> None:
+def check_can_send(session: Session, intent: Intent) -> None:
     session.check_can_commit()
     state, resources = session.snapshot()
-    resources.route.check(state.setup, call.options)
+    resources.route.check(state.setup, intent.options)
 
 
 def _twin(state: State, adapter: Adapter, planned: Plan) -> Twin:
@@ -124,24 +124,24 @@ def _note_overflow(session: Session, adapter: Adapter, error: BaseException) -> 
         session.reported_window = overflow.limit or session.reported_window
 
 
-def ask(session: Session, call: Call) -> Flow[Reply]:
-    return (yield from request(session, edits.with_added_as_history(session.state), call))
+def ask(session: Session, intent: Intent) -> Flow[Reply]:
+    return (yield from request(session, edits.with_added_as_history(session.state), intent))
 
 
 def prewarm(session: Session) -> Flow[Reply]:
     """The caller holds the session."""
     if session.state.added and not session.state.open_calls:
         session.commit(edits.close_added(session.state))
-    return (yield from request(session, session.state, with_expiry(session, Call("prewarm"))))
+    return (yield from request(session, session.state, with_expiry(session, Intent("prewarm"))))
 
 
-def preview(session: Session, call: Call) -> Flow[dict[str, Any]]:
+def preview(session: Session, intent: Intent) -> Flow[dict[str, Any]]:
     session.check_open()
-    state = edits.with_added_as_history(session.state) if call.kind == "ask" else session.state
+    state = edits.with_added_as_history(session.state) if intent.kind == "ask" else session.state
     resources = session.resources
-    if call.kind == "send":
-        call = with_expiry(session, call)
-    given = yield from prepare(session, state, resources, call)
+    if intent.kind == "send":
+        intent = with_expiry(session, intent)
+    given = yield from prepare(session, state, resources, intent)
     with Attempt(managed=True):
         planned = plan(state, resources.adapter, given)
         body = resources.adapter.attach(planned.body, planned.request, None)

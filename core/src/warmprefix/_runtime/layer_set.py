@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .. import _config_file
+from .._config import Config, LayerConfig
+from .._errors import ConfigError, LayerError
+from .._layers import Layer, RenderContext, merge_layers
 from .._state.state import State
-from ..config import Config, LayerConfig
-from ..errors import ConfigError, LayerError
-from ..layers import Layer, RenderContext, merge_layers
 
 logger = logging.getLogger("warmprefix")
 

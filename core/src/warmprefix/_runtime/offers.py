@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .._config import Config
+from .._layers import Layer
 from .._state.records import Setup, StateChange
 from .._state.state import State
-from ..config import Config
-from ..layers import Layer
-from ..tools import Tool, ToolLike, canonical_tools, tools_by_name
+from .._tools import Tool, ToolLike, canonical_tools, tools_by_name
 from .layer_set import LayerSet
 from .plugins import Plugins
 

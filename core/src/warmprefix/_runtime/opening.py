@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from .._config import Config
+from .._errors import ConfigError
+from .._layers import Layer, Mode, RenderedLayer, merge_layers
 from .._output import Output, output_of, saved_output
 from .._prompt import edits
 from .._prompt.history import HistoryItem, read_history
@@ -15,13 +18,10 @@ from .._state.journal import End, Journal
 from .._state.records import Queued, Setup, StateChange
 from .._state.state import State
 from .._state.storage import Saved, from_lines
-from ..config import Config
-from ..errors import ConfigError
-from ..layers import Layer, Mode, RenderedLayer, merge_layers
-from ..tools import ToolLike
+from .._tools import ToolLike
+from .load_cache import earlier_load, remember_load, same_adapter
 from .offers import HISTORY_LAYER, gather
 from .plugins import Plugins
-from .recent import earlier_load, remember_load, same_adapter
 from .route import route_to
 from .session import Resources, Session
 

@@ -4,18 +4,18 @@ from typing import Any
 
 from fnv_hash_fast import fnv1a_32
 
+from .._adapter import Adapter
 from .._attempt import current_attempt
+from .._contracts import Reply, Usage, Verdict
+from .._events import Event, ModelError, ModelRequest, NoteSent, TokenUsage
+from .._layers import RenderedLayer, in_order
+from .._messages import Message, detached_message, notes_in
 from .._prompt.hint import BYTES_PER_TOKEN, has_expired
 from .._prompt.input import admit_reply
 from .._prompt.plan import Plan
 from .._state.records import LastRequest, StateChange
 from .._state.state import State
 from .._verdict import judge
-from ..adapter import Adapter
-from ..contracts import Reply, Usage, Verdict
-from ..events import Event, ModelError, ModelRequest, NoteSent, TokenUsage
-from ..layers import RenderedLayer, in_order
-from ..messages import Message, detached_message, notes_in
 from .billing import Bill, counted_usage, error_name, http_status
 from .session import LastSend, Session
 

@@ -9,16 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from .._adapter import Adapter
 from .._attempt import Attempt
+from .._contracts import Reply, Request, Verdict
+from .._errors import ConversationError
+from .._events import ModelError, ModelRequest, TokenUsage
+from .._layers import in_order
 from .._state.records import StateChange
 from .._state.state import State
 from .._threads import outside_collector
 from .._verdict import judge
-from ..adapter import Adapter
-from ..contracts import Reply, Request, Verdict
-from ..errors import ConversationError
-from ..events import ModelError, ModelRequest, TokenUsage
-from ..layers import in_order
 from .billing import Bill, counted_usage, error_name, http_status
 from .effects import Effect, Flow, arun, run
 from .posting import attach, post

@@ -9,14 +9,14 @@ from typing import Any
 
 import pluggy
 
-from .. import _entry_points, hooks
+from .. import _entry_points, _hooks
+from .._adapter import Adapter
+from .._config import Config
+from .._errors import ConfigError
+from .._events import Event
+from .._layers import Layer
 from .._policy import Policy
-from ..adapter import Adapter
-from ..config import Config
-from ..errors import ConfigError
-from ..events import Event
-from ..layers import Layer
-from ..tools import Tool, as_tool, tools_by_name
+from .._tools import Tool, as_tool, tools_by_name
 
 # These run in the order of `plugins`, one by one, so there is no single call for a wrapper to go around.
 _ORDERED_HOOKS = ("on_event", "register_policies")
@@ -40,7 +40,7 @@ def check_plugin(group: str, name: str) -> None:
 class Plugins:
     def __init__(self, plugins: Iterable[object]) -> None:
         self._manager = pluggy.PluginManager("warmprefix")
-        self._manager.add_hookspecs(hooks)
+        self._manager.add_hookspecs(_hooks)
         self._plugins: list[object] = []
         for given in [plugins] if isinstance(plugins, str) else plugins:
             plugin = _entry_points.load("plugins", given) if isinstance(given, str) else given

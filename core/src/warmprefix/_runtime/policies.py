@@ -5,47 +5,47 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
+from .._contracts import Reply
+from .._errors import ConfigError, WarmprefixError
+from .._messages import starts_turn
 from .._policy import Action, ClearResults, Compact, KeepWarm, Send
 from .._prompt import edits
 from .._prompt.compaction import SUMMARY_PROMPT
 from .._prompt.cutting import cut_notes
 from .._state.state import State
 from .._threads import is_closed_by_collector
-from ..contracts import Reply
-from ..errors import ConfigError, WarmprefixError
-from ..messages import starts_turn
 from .compacting import compact
 from .effects import Flow
 from .flow import check_can_send, request
 from .pings import keep_warm
-from .prepare import Call, checked_input, with_expiry
+from .policy_view import make_step, ttl_seconds
+from .prepare import Intent, checked_input, with_expiry
 from .session import Session
-from .steps import make_step, ttl_seconds
 
 logger = logging.getLogger("warmprefix")
 
 
-def send(session: Session, call: Call) -> Flow[Reply]:
+def send(session: Session, intent: Intent) -> Flow[Reply]:
     """The caller holds the session."""
     before = session.state
     overflows = session.overflows
     if session.resources.policies:  # Before one spends anything on it.
-        check_can_send(session, call)
-        checked_input(before, call)
+        check_can_send(session, intent)
+        checked_input(before, intent)
     try:
-        return (yield from _inside(session, with_expiry(session, call), 0))
+        return (yield from _inside(session, with_expiry(session, intent), 0))
     except BaseException as error:
         if session.overflows > overflows and not is_closed_by_collector():
             with suppress(WarmprefixError):  # It is closed, or its journal is lost.
-                _after_overflow(session, before, call, error)
+                _after_overflow(session, before, intent, error)
         raise
 
 
-def _after_overflow(session: Session, before: State, call: Call, error: BaseException) -> None:
+def _after_overflow(session: Session, before: State, intent: Intent, error: BaseException) -> None:
     """Undo the room that was made in vain, or that may have been: nothing has shown that the user's text fits."""
     is_too_long = isinstance(error, Exception) and session.resources.adapter.overflow(error) is not None
-    has_fitted = session.state.turn > before.turn or (call.stream and call.stream.has_shown_output)
-    may_be_too_long = starts_turn([*before.added, *call.parts]) and not has_fitted
+    has_fitted = session.state.turn > before.turn or (intent.stream and intent.stream.has_shown_output)
+    may_be_too_long = starts_turn([*before.added, *intent.parts]) and not has_fitted
     was_edited = (session.state.messages, session.state.added) != (before.messages, before.added)
     if was_edited and (is_too_long or may_be_too_long):
         session.commit(edits.restore(session.state, before))
@@ -58,14 +58,14 @@ def clear_results(session: Session, keep: int) -> int:
     return count
 
 
-def _inside(session: Session, call: Call, depth: int) -> Flow[Reply]:
+def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
     """Send inside the policy at `depth`, and those after it."""
     if depth == len(session.resources.policies):
-        return (yield from _request(session, call))
+        return (yield from _request(session, intent))
     policy = session.resources.policies[depth]
     memory = session.policy_memory[depth]
     ttl = ttl_seconds(session)
-    step = make_step(session, [*session.state.added, *call.parts], call.options, ttl, memory)
+    step = make_step(session, [*session.state.added, *intent.parts], intent.options, ttl, memory)
 
     reply: Reply | None = None
     send_error: Exception | None = None
@@ -89,36 +89,36 @@ def _inside(session: Session, call: Call, depth: int) -> Flow[Reply]:
                     result = yield from _perform(session, action)
                 elif reply:
                     raise ConfigError(f"The policy {policy!r} sent again after a reply was kept.")
-                elif send_error and call.stream and call.stream.has_shown_output:
+                elif send_error and intent.stream and intent.stream.has_shown_output:
                     raise send_error  # The user would see the reply begin twice.
                 else:
-                    result = reply = yield from _inside(session, _with_room(call, action), depth + 1)
+                    result = reply = yield from _inside(session, _with_room(intent, action), depth + 1)
             except Exception as raised:
                 error = raised
                 send_error = raised if isinstance(action, Send) else send_error
             input = () if reply else step.input
-            vars(step).update(vars(make_step(session, input, call.options, ttl, memory)))
+            vars(step).update(vars(make_step(session, input, intent.options, ttl, memory)))
 
     if reply is None:
         raise send_error or ConfigError(f"The policy {policy!r} never yielded step.send(). Raise to refuse a send.")
     return reply
 
 
-def _request(session: Session, call: Call) -> Flow[Reply]:
+def _request(session: Session, intent: Intent) -> Flow[Reply]:
     try:
-        return (yield from request(session, session.state, call))
+        return (yield from request(session, session.state, intent))
     except Exception as error:
-        cut = session.resources.adapter.overflow(error) and cut_notes(session.state, call.parts)
-        if not cut or (call.stream and call.stream.has_shown_output):
+        cut = session.resources.adapter.overflow(error) and cut_notes(session.state, intent.parts)
+        if not cut or (intent.stream and intent.stream.has_shown_output):
             raise
     logger.warning("The queued notes do not fit the model's window, so they are cut.")
     session.commit(cut)
-    return (yield from request(session, session.state, call))
+    return (yield from request(session, session.state, intent))
 
 
-def _with_room(call: Call, send: Send) -> Call:
-    rooms = [room for room in (call.result_bytes, send.result_bytes) if room is not None]
-    return replace(call, result_bytes=min(rooms, default=None))
+def _with_room(intent: Intent, send: Send) -> Intent:
+    rooms = [room for room in (intent.result_bytes, send.result_bytes) if room is not None]
+    return replace(intent, result_bytes=min(rooms, default=None))
 
 
 def _perform(session: Session, action: Action) -> Flow[Any]:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from .._adapter import Adapter, Report
 from .._attempt import Attempt
+from .._contracts import Reply, Request
+from .._events import CacheFallback
 from .._prompt.plan_input import PlanInput
 from .._threads import in_own_thread
-from ..adapter import Adapter, Report
-from ..contracts import Reply, Request
-from ..events import CacheFallback
 from .effects import Effect, Flow
 
 

@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from .._adapter import Adapter
+from .._errors import ConversationError
+from .._events import RequestKind
 from .._fingerprint import Segment
+from .._layers import Layer, RenderContext
+from .._messages import Part, ToolResult, input_text, starts_turn
 from .._output import Output
 from .._prompt.breaks import caches_are_gone
 from .._prompt.cutting import cut_results
@@ -16,15 +21,10 @@ from .._prompt.plan_input import PlanInput
 from .._state.options import EXTRA_BODY, storable
 from .._state.records import Checkpoint
 from .._state.state import State
-from ..adapter import Adapter
-from ..errors import ConversationError
-from ..events import RequestKind
-from ..layers import Layer, RenderContext
-from ..messages import Part, ToolResult, input_text, starts_turn
 from .effects import Flow
+from .policy_view import ttl_seconds
 from .render import render_layers
 from .session import Resources, Session
-from .steps import ttl_seconds
 from .streaming import StreamSource
 
 _NOT_RUN = "This call has not run yet."
@@ -32,7 +32,7 @@ _RERENDER_AFTER = ("refresh", "rebuild", "compact", "model")
 
 
 @dataclass(frozen=True)
-class Call:
+class Intent:
     """What the caller asked for."""
 
     kind: RequestKind
@@ -48,28 +48,28 @@ class Call:
     """The room that a policy gives the tool results."""
 
 
-def checked_input(state: State, call: Call) -> list[Part]:
+def checked_input(state: State, intent: Intent) -> list[Part]:
     """What was added and what is given, behind one result for each open call."""
-    if call.kind == "prewarm":
+    if intent.kind == "prewarm":
         return []
-    parts = escaped([*state.added, *call.parts]) if state.added else call.parts
+    parts = escaped([*state.added, *intent.parts]) if state.added else intent.parts
     if not parts and not state.messages:
         raise ConversationError("There is nothing to continue from. Send some text first.")
-    if call.kind == "ask":
+    if intent.kind == "ask":
         return answer_calls(parts, state.open_calls, _NOT_RUN, state.begun_calls)
     return answer_calls(parts, state.open_calls, CANCELLED if starts_turn(parts) else None, state.begun_calls)
 
 
-def prepare(session: Session, state: State, resources: Resources, call: Call) -> Flow[PlanInput]:
-    whole = checked_input(state, call)
-    parts = whole if call.result_bytes is None else cut_results(whole, call.result_bytes)
+def prepare(session: Session, state: State, resources: Resources, intent: Intent) -> Flow[PlanInput]:
+    whole = checked_input(state, intent)
+    parts = whole if intent.result_bytes is None else cut_results(whole, intent.result_bytes)
     # A question beside open calls leaves their turn as it is.
-    new_turn = starts_turn(parts) and not (call.kind == "ask" and state.open_calls)
+    new_turn = starts_turn(parts) and not (intent.kind == "ask" and state.open_calls)
     turn = state.turn + new_turn
-    if call.kind != "prewarm":
+    if intent.kind != "prewarm":
         turn = max(turn, 1)
 
-    tidies = call.caches_were_gone and (new_turn or (call.kind == "prewarm" and not state.open_calls))
+    tidies = intent.caches_were_gone and (new_turn or (intent.kind == "prewarm" and not state.open_calls))
     rerender = new_turn or tidies or any(map(state.is_queued, _RERENDER_AFTER))
     if rerender:
         resources.offers.layer_set.reread()
@@ -80,14 +80,14 @@ def prepare(session: Session, state: State, resources: Resources, call: Call) ->
         model=state.setup.model,
         turn=max(turn, 1),
         state=resources.user_state,
-        input=input_text(parts) if new_turn and not call.is_summary else state.turn_input,
+        input=input_text(parts) if new_turn and not intent.is_summary else state.turn_input,
     )
     rendered = yield from render_layers(layers, new_context, state.layers, rerender)
 
-    options = {**resources.route.options, **(call.options or {})}
-    output = _output_plan(state, resources, call)
+    options = {**resources.route.options, **(intent.options or {})}
+    output = _output_plan(state, resources, intent)
     return PlanInput(
-        kind=call.kind,
+        kind=intent.kind,
         time=time.time(),
         parts=parts,
         turn=turn,
@@ -99,17 +99,17 @@ def prepare(session: Session, state: State, resources: Resources, call: Call) ->
         rebuilding_layers=frozenset(layer.id for layer in layers if layer.on_change == "rebuild"),
         restating_layers=frozenset(layer.id for layer in layers if layer.on_change == "restate"),
         checkpoint=_checkpoint(state, resources, layers),
-        is_summary=call.is_summary,
-        forbid_calls=call.forbid_calls,
+        is_summary=intent.is_summary,
+        forbid_calls=intent.forbid_calls,
         first_after_load=session.first_after_load,
         caches_are_gone=tidies,
         whole_results=() if parts is whole else _unsaved_wholes(state, whole, parts),
     )
 
 
-def with_expiry(session: Session, call: Call) -> Call:
+def with_expiry(session: Session, intent: Intent) -> Intent:
     gone = caches_are_gone(session.state, session.resources.adapter, ttl_seconds(session), time.time())
-    return replace(call, caches_were_gone=gone)
+    return replace(intent, caches_were_gone=gone)
 
 
 def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) -> tuple[ToolResult, ...]:
@@ -118,17 +118,17 @@ def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) ->
     return tuple(old for old in were_cut if isinstance(old, ToolResult) and old.wire_id not in saved)
 
 
-def with_output_replanned(given: PlanInput, state: State, resources: Resources, call: Call) -> PlanInput:
+def with_output_replanned(given: PlanInput, state: State, resources: Resources, intent: Intent) -> PlanInput:
     """For a retry: the API's own field may be what was refused."""
-    output = _output_plan(state, resources, call)
+    output = _output_plan(state, resources, intent)
     settings_hash = _settings_hash(state, resources.adapter, given.options, output)
     return replace(given, output=output, settings_hash=settings_hash)
 
 
-def _output_plan(state: State, resources: Resources, call: Call) -> OutputPlan:
-    if call.is_summary:
+def _output_plan(state: State, resources: Resources, intent: Intent) -> OutputPlan:
+    if intent.is_summary:
         return OutputPlan()
-    this_call = call.output.schema if call.output else None
+    this_call = intent.output.schema if intent.output else None
     with_tools = bool(state.tools or state.declared_tools)
     return plan_output(resources.adapter, state.setup.output, this_call, with_tools)
 

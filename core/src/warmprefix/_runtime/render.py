@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from .._errors import LayerError
+from .._layers import FIRST_LIVE_PRIORITY, Layer, Render, RenderContext, RenderedLayer, input_was_read
 from .._text import defuse
 from .._threads import in_own_thread
-from ..errors import LayerError
-from ..layers import FIRST_LIVE_PRIORITY, Layer, Render, RenderContext, RenderedLayer, input_was_read
 from .effects import Effect, Flow, discard
 
 

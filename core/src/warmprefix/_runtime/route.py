@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._adapter import Adapter
+from .._config import Config
 from .._entry_points import provider_of
+from .._errors import ConfigError
 from .._state.options import is_given, needed_again, storable
 from .._state.records import Setup
-from ..adapter import Adapter
-from ..config import Config
-from ..errors import ConfigError
 from .plugins import Plugins
 
 

@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._adapter import Adapter, Memo
 from .._attempt import Attempt
+from .._config import Config
+from .._contracts import Request
+from .._errors import ConversationError
+from .._events import Event
+from .._messages import Message, detached_message
 from .._output import Output
 from .._policy import Policy
 from .._state.archive import Archive
 from .._state.records import LastRequest, Setup, StateChange
 from .._state.state import State
-from ..adapter import Adapter, Memo
-from ..config import Config
-from ..contracts import Request
-from ..errors import ConversationError
-from ..events import Event
-from ..messages import Message, detached_message
 from .effects import Flow, Result
 from .offers import Offers
 from .plugins import Plugins

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
+from .._adapter import Adapter, StreamItem
 from .._attempt import Attempt
+from .._contracts import Reply, StreamEvent
+from .._errors import ReplyError
+from .._messages import Message, Text, ToolCall
 from .._threads import ThreadedReader, in_one_context
-from ..adapter import Adapter, StreamItem
-from ..contracts import Reply, StreamEvent
-from ..errors import ReplyError
-from ..messages import Message, Text, ToolCall
 from .effects import Effect, Flow, raising
 
 _CLOSING_SECONDS = 1.0

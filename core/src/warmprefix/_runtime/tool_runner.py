@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .._errors import ConfigError, ConversationError, ToolError
 from .._functions import BadArgumentsError
+from .._messages import ToolCall, ToolResult
 from .._threads import in_own_thread
-from ..errors import ConfigError, ConversationError, ToolError
-from ..messages import ToolCall, ToolResult
-from ..tools import Tool, written_function
+from .._tools import Tool, written_function
 from .effects import Effect, Flow, discard
 from .session import Session
 

@@ -13,10 +13,10 @@ from weakref import WeakValueDictionary
 
 from cachetools import TLRUCache
 
+from .._adapter import Adapter
 from .._fingerprint import Segment
 from .._memory import on_reset
 from .._prompt.hint import least_worth_sharing
-from ..adapter import Adapter
 
 _LOOKBACK_SEGMENTS = 64
 _LAST_MESSAGE_ENDS = 4

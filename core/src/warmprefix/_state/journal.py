@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakSet
 
-from ..errors import StorageError
+from .._errors import StorageError
 from .storage import HEADERS, decode, header_version
 
 _HEADER_BYTES = 4096

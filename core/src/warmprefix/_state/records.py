@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from .._config import Config
+from .._contracts import Usage
 from .._fingerprint import SegmentHash
+from .._layers import Mode, RenderedLayer, Role, join
+from .._messages import Message, NoteReason, Part, Text, ToolResult
 from .._model import Frozen, unstored_default
 from .._output import OutputSchema
-from ..config import Config
-from ..contracts import Usage
-from ..layers import Mode, RenderedLayer, Role, join
-from ..messages import Message, NoteReason, Part, Text, ToolResult
-from ..tools import Tool
+from .._tools import Tool
 
 
 def _with_unknown_owners(names: Any) -> Any:

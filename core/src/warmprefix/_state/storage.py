@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import ConfigError, StorageError, describe
-from ..messages import Opaque, Part, Text, ToolCall
+from .._errors import ConfigError, StorageError, describe
+from .._messages import Opaque, Part, Text, ToolCall
 from .records import Place, StateChange
 from .state import State
 

@@ -1,8 +1,12 @@
 """The public names for authors of adapters, policies and tools, beyond those in `warmprefix` itself."""
 
+from .._adapter import Memo, Report
 from .._attempt import Attempt, current_attempt
+from .._contracts import Overflow
+from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
 from .._fingerprint import Location, Segment, compare, fingerprint
 from .._memory import on_reset, reset_memory
+from .._messages import is_text_type
 from .._policy import Action, Policy, Step
 from .._prompt.line_diff import line_diff
 from .._prompt.notes import escape_notes, note_text
@@ -10,15 +14,11 @@ from .._runtime.plugins import check_plugin, find_adapter
 from .._runtime.scheduler import arun_due_pings, run_due_pings
 from .._runtime.twins import Twin
 from .._verdict import judge
-from ..adapter import Memo, Report
-from ..contracts import Overflow
-from ..events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
-from ..messages import is_text_type
+from ._collector import Collector, EventCollector
+from ._media import file_as_text, media_type_of
 from ._names import respell
+from ._schemas import closed_schema, object_schema
 from ._sdk import Body, SdkAdapter
-from ._streams import Collector, EventCollector
-from .media import file_as_text, media_type_of
-from .schemas import closed_schema, object_schema
 
 __all__ = [
     "Action",

@@ -12,17 +12,17 @@ from typing import Any, ClassVar
 
 from cachetools import TTLCache
 
+from .._adapter import Adapter, Memo, StreamItem
 from .._attempt import current_attempt
+from .._config import Config
+from .._contracts import Reply, Request
+from .._errors import ConfigError, ConversationError, ReplyError
+from .._events import CacheFallback
 from .._memory import on_reset
-from ..adapter import Adapter, Memo, StreamItem
-from ..config import Config
-from ..contracts import Reply, Request
-from ..errors import ConfigError, ConversationError, ReplyError
-from ..events import CacheFallback
-from ..messages import Message
+from .._messages import Message
 from ._clients import default_client
+from ._collector import Collector, EventCollector
 from ._http import observe
-from ._streams import Collector, EventCollector
 
 # The clock is looked up at each use, since tests replace it.
 _refusals: TTLCache[Hashable, bool] = TTLCache(maxsize=4096, ttl=24 * 3600, timer=lambda: time.time())

@@ -17,7 +17,7 @@ _SHAPE = 'Give a list of OpenAI chat messages, or an object with "messages" and 
 
 
 @dataclass(frozen=True)
-class Step:
+class TraceStep:
     input: list[Text | File | ToolResult]
     reply: Message
 
@@ -27,7 +27,7 @@ class Trace:
     name: str
     system: str
     tools: list[Any]
-    steps: list[Step]
+    steps: list[TraceStep]
 
 
 def read_trace(path: Path) -> Trace:
@@ -68,14 +68,14 @@ def _trace(name: str, document: Any) -> Trace:
     return Trace(name, "\n\n".join(filter(None, texts)), tools, steps)
 
 
-def _steps(messages: Sequence[Message]) -> list[Step]:
-    steps: list[Step] = []
+def _steps(messages: Sequence[Message]) -> list[TraceStep]:
+    steps: list[TraceStep] = []
     waiting: list[Text | File | ToolResult] = []
     for message in messages:
         if message.role == "assistant":
             if not steps and not waiting:
                 waiting = [Text(text="Begin.")]
-            steps.append(Step(waiting, message))
+            steps.append(TraceStep(waiting, message))
             waiting = []
             continue
         for part in message.parts:

@@ -1,8 +1,8 @@
 """The standard prompt layers of an agent, for warmprefix."""
 
-from .by_name import register_layers as register_layers  # The hook behind plugins=["layers"].
-from .notices import notify, remind
-from .standard import StandardLayers
-from .texts import Texts
+from ._by_name import register_layers as register_layers  # The hook behind plugins=["layers"].
+from ._notices import notify, remind
+from ._standard import StandardLayers
+from ._texts import Texts
 
 __all__ = ["StandardLayers", "Texts", "notify", "remind"]

@@ -1,7 +1,7 @@
 """What warmprefix requests cost, in dollars."""
 
-from .meter import Meter, cost
-from .prices import Prices
-from .rates import Rates
+from ._meter import Meter, cost
+from ._prices import Prices
+from ._rates import Rates
 
 __all__ = ["Meter", "Prices", "Rates", "cost"]

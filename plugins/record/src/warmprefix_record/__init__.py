@@ -1,12 +1,12 @@
 """Logs for `warmprefix explain`, from conversations and from plain SDK clients."""
 
+from ._digest import digest_cache, digest_call
 from ._intercept.clients import intercept, intercept_all
 from ._intercept.exchange import HttpRequest, HttpResponse
-from .digest import digest_cache, digest_call
-from .log import Recorder, read_record
-from .records import CacheChange, Call, Piece
-from .routes import route
-from .watching import watch, watch_all
+from ._log import Recorder, read_record
+from ._records import CacheChange, Call, Piece
+from ._routes import route
+from ._watching import watch, watch_all
 
 __all__ = [
     "CacheChange",

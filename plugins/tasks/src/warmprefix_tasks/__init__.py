@@ -1,10 +1,10 @@
 """Cache-stable task briefs, continuity notices and a workspace marker, for warmprefix."""
 
-from .errors import MarkerError, TaskError
-from .kinds import Assignment, Chat, Comment, QuickCreate, Scheduled, Task, WakeUp
-from .marker import Marker, find_marker, remove_marker, write_marker
-from .prompts import Tasks
-from .run import Run
+from ._errors import MarkerError, TaskError
+from ._kinds import Assignment, Chat, Comment, QuickCreate, Scheduled, Task, WakeUp
+from ._marker import Marker, find_marker, remove_marker, write_marker
+from ._prompts import Tasks
+from ._run import Run
 
 __all__ = [
     "Assignment",

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .assertions import assert_hit_ratio, assert_prefix_stable
-    from .contract import AdapterContract
-    from .emulator import Turn
-    from .pinging import Emulator
+    from ._assertions import assert_hit_ratio, assert_prefix_stable
+    from ._contract import AdapterContract
+    from ._emulator import Turn
+    from ._pinging import Emulator
 
 __all__ = ["AdapterContract", "Emulator", "Turn", "assert_hit_ratio", "assert_prefix_stable"]
 
 # pytest imports this package in every run of every project, so each name is loaded on first use.
 _HOMES = {
-    "AdapterContract": "contract",
-    "Emulator": "pinging",
-    "Turn": "emulator",
-    "assert_hit_ratio": "assertions",
-    "assert_prefix_stable": "assertions",
+    "AdapterContract": "_contract",
+    "Emulator": "_pinging",
+    "Turn": "_emulator",
+    "assert_hit_ratio": "_assertions",
+    "assert_prefix_stable": "_assertions",
 }
 
 

@@ -2,8 +2,8 @@
 
 from warmprefix import Adapter, hookimpl
 
-from .adapter import AnthropicAdapter
-from .importing import import_history
+from ._adapter import AnthropicAdapter
+from ._importing import import_history
 
 __all__ = ["AnthropicAdapter", "import_history"]
 

@@ -2,9 +2,9 @@
 
 from warmprefix import Adapter, hookimpl
 
-from .adapter import GeminiAdapter
-from .history import import_history
-from .manager import close_caches
+from ._adapter import GeminiAdapter
+from ._importing import import_history
+from ._manager import close_caches
 
 __all__ = ["GeminiAdapter", "close_caches", "import_history"]
 

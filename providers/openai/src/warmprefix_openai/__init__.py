@@ -2,9 +2,9 @@
 
 from warmprefix import Adapter, hookimpl
 
-from .chat import ChatCompletionsAdapter
-from .importing import import_history
-from .responses import ResponsesAdapter
+from ._chat import ChatCompletionsAdapter
+from ._importing import import_history
+from ._responses import ResponsesAdapter
 
 __all__ = ["ChatCompletionsAdapter", "ResponsesAdapter", "import_history"]
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
-from ..responses import parse_events
+from .._responses import parse_events
 from .exchange import HttpRequest, HttpResponse, Json, ReadEvents
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pydantic_core import from_json, to_json
 
-from ..responses import parse_events
+from .._responses import parse_events
 from .exchange import HttpRequest, HttpResponse, Json, ReadEvents
 
 LIBRARIES = ("httpx", "httpx2")

@@ -1,0 +1,93 @@
+"""List prices from genai-prices, offline, with the rates that it lacks."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ._rates import Rates
+
+_FIELDS = {
+    "input": "input_mtok",
+    "output": "output_mtok",
+    "read": "cache_read_mtok",
+    "write": "cache_write_mtok",
+    "write_long": "cache_write_1h_mtok",
+}
+# genai-prices has no rate for storing a Gemini cache.
+_STORAGE_RATES = {r"gemini-3\.[678]-flash$": 0.5, r"gemini-2\.5-flash$": 1.0, r"gemini-(2\.5|3\.1)-pro": 4.5}
+_HALF_HOUR = 1800
+_ANY_SIZE = -1
+
+
+class _Tier(NamedTuple):
+    above_tokens: int
+    rates: Rates
+
+
+def listed_rates(model: str, when: float, input_tokens: int) -> Rates | None:
+    # Off-peak prices begin and end on the half hour.
+    half_hour = int(when) // _HALF_HOUR * _HALF_HOUR
+    for tier in _tiers(model, half_hour):
+        if input_tokens > tier.above_tokens:
+            return tier.rates
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _tiers(model: str, when: int) -> list[_Tier]:
+    """The largest prompts first. Empty for an unknown model."""
+    import genai_prices  # Here, since it takes a third of a second.
+
+    try:
+        found = genai_prices.calc_price(
+            genai_prices.Usage(),
+            model,
+            provider_id=_seller(model),
+            genai_request_timestamp=datetime.fromtimestamp(when, UTC),
+        )
+    except LookupError:
+        return []
+    prices = {name: getattr(found.model_price, field) for name, field in _FIELDS.items()}
+    prices = {name: price for name, price in prices.items() if price is not None}
+    if "input" not in prices or "output" not in prices:
+        return []
+
+    starts = {_ANY_SIZE}
+    for price in prices.values():
+        starts.update(tier.start for tier in getattr(price, "tiers", ()))
+    tiers = []
+    for start in sorted(starts, reverse=True):
+        rates = {name: _price_above(price, start) for name, price in prices.items()}
+        rates.setdefault("read", rates["input"])
+        if found.provider.id == "openai" and "write" in rates:
+            # genai-prices takes 12-hour writes for 30-minute ones, which cost half.
+            rates.setdefault("write_long", 2 * rates["write"])
+        elif "claude" in model:
+            rates.setdefault("write_long", 2 * rates["input"])
+        tiers.append(_Tier(start, Rates(**rates, storage=_storage_rate(model))))
+    return tiers
+
+
+def _seller(model: str) -> str | None:
+    """Resellers spell a model's name in ways of their own."""
+    if "/" in model:
+        return "openrouter"
+    if "anthropic." in model:
+        return "aws"
+    return None
+
+
+def _price_above(price: Any, start: int) -> float:
+    """`price` is a number, or a base price with tiers."""
+    reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= start]
+    if reached:
+        return float(reached[-1])
+    return float(getattr(price, "base", price))
+
+
+def _storage_rate(model: str) -> float | None:
+    for pattern, rate in _STORAGE_RATES.items():
+        if re.match(pattern, model):
+            return rate
+    return None

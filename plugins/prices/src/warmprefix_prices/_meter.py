@@ -1,0 +1,105 @@
+"""The price of one request, and a running total of many."""
+
+import threading
+from collections import Counter
+
+from cachetools import LRUCache
+
+from warmprefix import Event, Usage, hookimpl
+from warmprefix.toolkit import CacheStorage, ModelRequest, TokenUsage
+
+from ._prices import Prices
+from ._rates import Rates
+
+_SHORT_LIFETIME = 300
+_MAX_OPEN_REQUESTS = 10_000
+
+
+def cost(usage: Usage, model: str, *, prices: Prices | None = None) -> float | None:
+    """The dollars that one request costs today, or None if the model, the input or the output is unknown.
+
+    Input that is not reported as read or written is priced as plain input, and writes of no reported lifetime
+    at the shorter one. Rates depend on a request's size, so add up several requests with a `Meter`.
+    """
+    rates = (prices or Prices()).rates(model, None, usage.input_tokens)
+    if rates is None or not _is_counted(usage):
+        return None
+    return _request_cost(rates, usage, _SHORT_LIFETIME)
+
+
+class Meter:
+    """A plugin that adds up what requests cost. Any number of conversations and threads may share one."""
+
+    def __init__(self, prices: Prices | None = None) -> None:
+        self._prices = prices or Prices()
+        self._lock = threading.Lock()
+        self._paid = 0.0
+        self._without_caching = 0.0
+        self._complete = True
+        self._open_requests: LRUCache[tuple[str, float], ModelRequest] = LRUCache(_MAX_OPEN_REQUESTS)
+
+    @property
+    def paid(self) -> float | None:
+        """Dollars so far, stored caches included. None once a request had no known price or usage."""
+        with self._lock:
+            return self._paid if self._complete else None
+
+    @property
+    def saved(self) -> float | None:
+        """What the requests would have cost without caching, less `paid`. It may be negative; None as `paid` is."""
+        with self._lock:
+            return self._without_caching - self._paid if self._complete else None
+
+    @property
+    def paid_at_least(self) -> float:
+        """Dollars for everything that could be priced. It equals `paid` until that is None."""
+        with self._lock:
+            return self._paid
+
+    @hookimpl
+    def on_event(self, event: Event) -> None:
+        """Count the event, if it is billed."""
+        with self._lock:
+            if isinstance(event, ModelRequest):
+                self._open_requests[event.conversation, event.time] = event
+            elif isinstance(event, TokenUsage):
+                self._add_request(event)
+            elif isinstance(event, CacheStorage):
+                self._add_storage(event)
+
+    def _add_request(self, event: TokenUsage) -> None:
+        usage = event.usage
+        request = self._open_requests.pop((event.conversation, event.time), None)
+        kind = request.kind if request else "send"
+        if kind in ("prewarm", "ping") and not usage.input_observed and not usage.incomplete_requests:
+            return  # Making a stored cache served it, and that has an event of its own.
+
+        rates = self._prices.rates(event.model, event.time, usage.input_tokens)
+        if rates is None or not usage.input_observed or event.verdict == "unreported":
+            self._complete = False
+            return
+        if not usage.output_observed:  # A stream was stopped. Its input still counts in `paid_at_least`.
+            self._complete = False
+        lifetime = request.lifetime_seconds if request else _SHORT_LIFETIME
+        self._paid += _request_cost(rates, usage, lifetime)
+        if kind != "ping":  # Without a cache there would have been none.
+            self._without_caching += rates.request_cost(usage.input_tokens, usage.output_tokens)
+
+    def _add_storage(self, event: CacheStorage) -> None:
+        rates = self._prices.rates(event.model, event.time, event.created_tokens)
+        dollars = rates.storage_cost(event.created_tokens, event.token_seconds) if rates else None
+        if dollars is None:
+            self._complete = False
+        else:
+            self._paid += dollars
+
+
+def _is_counted(usage: Usage) -> bool:
+    return usage.input_observed and usage.output_observed
+
+
+def _request_cost(rates: Rates, usage: Usage, lifetime: int) -> float:
+    """`lifetime` is for the writes whose own the provider did not report."""
+    written = Counter(usage.cache_creation_by_ttl)
+    written[lifetime] += max(usage.cache_creation_input_tokens - written.total(), 0)
+    return rates.request_cost(usage.input_tokens, usage.output_tokens, read=usage.cached_input_tokens, written=written)

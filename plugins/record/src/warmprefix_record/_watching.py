@@ -1,0 +1,139 @@
+"""Recording the traffic of plain clients, by looking on and never taking part."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+from ._credentials import without_credentials
+from ._digest import add_response, digest_cache, digest_call, private_options
+from ._intercept.clients import intercept, intercept_all
+from ._intercept.exchange import HttpRequest, HttpResponse, Json, ReadEvents
+from ._intercept.flows import Flow
+from ._log import Log
+from ._records import Api, Call
+from ._routes import manages_cache, route
+
+Client = TypeVar("Client")
+
+_PROMPT_FIELDS = ("messages", "input", "contents")
+# Errors that come before anything is sent. By name, since each HTTP library has its own.
+_NOT_POSTED = {
+    "ClientConnectorError",
+    "ConnectError",
+    "ConnectTimeout",
+    "ConnectionTimeoutError",
+    "GoogleAuthError",
+    "LocalProtocolError",
+    "PoolTimeout",
+    "ProxyError",
+    "UnsupportedProtocol",
+}
+
+
+def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False) -> Client:
+    """Append a line to `path` for each model request of this client and its copies, and return the client.
+
+    It takes a client of the Anthropic, OpenAI or Gemini SDK, or an httpx client. Lines hold hashes and
+    counts; with `bodies` they hold the request too, so that `warmprefix explain` can quote what changed.
+    """
+    log = Log(path, holds_prompts=bodies)
+    intercept(client, _Watcher(log, bodies), key=log.path, rewrites=False, verb="watch")
+    return client
+
+
+def watch_all(path: str | os.PathLike[str], *, bodies: bool = False) -> None:
+    """`watch` every SDK, httpx and httpx2 client of this process, whether it is made before or after.
+
+    Each request is logged once, as it was sent. A second call for the same `path` replaces `bodies`.
+    """
+    log = Log(path, holds_prompts=bodies)
+    intercept_all(_Watcher(log, bodies), key=log.path, rewrites=False)
+
+
+class _Watcher:
+    def __init__(self, log: Log, bodies: bool) -> None:
+        self._log = log
+        self._bodies = bodies
+
+    def __call__(self, request: HttpRequest) -> Flow:
+        found = route(request.url.path) if request.method == "POST" else None
+        if found:
+            yield from self._watch_call(request, *found)
+        elif manages_cache(request.method, request.url.path):
+            yield from self._watch_cache(request)
+
+    def _watch_call(self, request: HttpRequest, api: Api, model: str) -> Flow:
+        # The garbage collector may be what ends a request, so all that can take a lock is done before it goes.
+        call = None
+        with self._failing_open():
+            call = self._digest_request(request, api, model)
+        if call is None:
+            return
+
+        try:
+            response: HttpResponse = yield request
+        except BaseException as error:
+            if _may_be_billed(error):
+                self._record_call(call, read_events=lambda: [])
+            raise
+        if response.ok:
+            with self._failing_open():
+                response.follow(partial(self._record_call, call))
+
+    def _digest_request(self, request: HttpRequest, api: Api, model: str) -> Call | None:
+        started = time.time()
+        body = _body_of(request)
+        if not any(name in body for name in _PROMPT_FIELDS):
+            return None
+        call = digest_call(api, model or body.get("model", ""), body, [], started)
+        call.body = self._kept(api, body)
+        return call
+
+    def _record_call(self, call: Call, read_events: ReadEvents) -> None:
+        # A response that cannot be read was billed all the same, and its usage stays unknown.
+        with suppress(Exception):
+            add_response(call, read_events())
+        with self._failing_open():
+            self._log.write(call.model_dump(exclude_none=True))
+
+    def _watch_cache(self, request: HttpRequest) -> Flow:
+        started = time.time()
+        response: HttpResponse = yield request
+        if response.ok:
+            with self._failing_open():
+                response.follow(partial(self._record_cache, request, started))
+
+    def _record_cache(self, request: HttpRequest, started: float, read_events: ReadEvents) -> None:
+        with self._failing_open():
+            body = _body_of(request)
+            change = digest_cache(request.method, request.url.path, body, next(iter(read_events()), None), started)
+            if change is None:
+                return
+            if change.content:
+                change.content.body = self._kept("gemini", body)
+            self._log.write(change.model_dump(exclude_none=True))
+
+    def _kept(self, api: Api, body: Json) -> Json | None:
+        return without_credentials(body, private_options(api)) if self._bodies else None
+
+    @contextmanager
+    def _failing_open(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._log.warn(error)
+
+
+def _body_of(request: HttpRequest) -> Json:
+    return json.loads(request.content or "{}") or {}
+
+
+def _may_be_billed(error: BaseException) -> bool:
+    """A provider goes on with a request whose caller has timed out, been cancelled or lost the connection."""
+    if isinstance(error, Exception) and isinstance(getattr(error, "code", None), int):
+        return False  # An HTTP error, which Gemini's SDK raises.
+    return _NOT_POSTED.isdisjoint(kind.__name__ for kind in type(error).__mro__)

@@ -1,0 +1,190 @@
+"""Responses as neutral replies."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from warmprefix import Message, Opaque, Reply, ReplyError, Text, ToolCall, Usage
+
+from ._blocks import CONTAINER, SERVER_CALLS, THINKING, Json, as_blocks, as_json, text_block, without_nulls
+
+FIRST_USAGE = "first_call_usage"
+"""Where a collected stream keeps the usage that it began with, when server tools then added to it."""
+THINKING_SEPARATOR = "\n\n"
+CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+
+_STOP_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"} | dict.fromkeys(
+    CUT_OFF, "length"
+)
+_CUT_CALL = "The reply reached its length limit during this call, so the arguments may be incomplete."
+_VOID_CALLS = {
+    "refusal": "The provider stopped this reply as a refusal, so its calls must not be run.",
+    "schema_enforcement_failed": "The reply did not match its schema, so its calls must not be run.",
+}
+_NEUTRAL_FIELDS = ("type", "text", "id", "name", "input")
+
+
+def decode(raw: Any, binds_thinking: bool, own_parameters: Mapping[str, str]) -> Reply:
+    """The reply in a response. Raises `ReplyError` if it holds a failure, or is no response of this API.
+
+    `own_parameters` has the caller's name for each tool parameter that was respelled on the wire.
+    """
+    data = as_json(raw)
+    _check(data, from_sdk=data is not raw)
+    stop_reason = data.get("stop_reason") or "end_turn"
+    blocks = as_blocks(data.get("content"))
+    parts = decode_parts(blocks, binds_thinking, own_parameters, stop_reason)
+
+    if stop_reason == "end_turn" and any(part.type == "tool_call" for part in parts):
+        stop_reason = "tool_use"  # Some compatible servers do not say so.
+    container = (data.get("container") or {}).get("id")
+    if container and stop_reason in ("tool_use", "pause_turn"):
+        parts.append(Opaque(data={"type": CONTAINER, "id": container}))
+
+    usage = data.get("usage") or {}
+    inner_calls = [_usage(call) for call in usage.get("iterations") or [usage]]
+    thoughts = [block["thinking"] for block in blocks if block["type"] == "thinking" and block.get("thinking")]
+    miss_reason = (data.get("diagnostics") or {}).get("cache_miss_reason") or {}
+    return Reply(
+        message=Message(role="assistant", parts=tuple(parts)),
+        usage=sum(inner_calls[1:], inner_calls[0]),
+        prompt_usage=inner_calls[0] if len(inner_calls) > 1 else _before_server_tools(data, blocks),
+        stop_reason=_STOP_REASONS.get(stop_reason, stop_reason),
+        thinking=THINKING_SEPARATOR.join(thoughts),
+        id=data.get("id"),
+        diagnosis=miss_reason.get("type"),
+        raw=raw,
+    )
+
+
+def _before_server_tools(data: Json, blocks: list[Json]) -> Usage | None:
+    """The model reads the prompt again after each server tool, and `usage` is the sum. None if no such tool ran."""
+    calls = {block.get("id") for block in blocks if block["type"] in SERVER_CALLS}
+    if not any(block["tool_use_id"] in calls for block in blocks if "tool_use_id" in block):
+        return None
+    # Only a stream tells the first call's share. Otherwise that is unknown.
+    return _usage(data.get(FIRST_USAGE) or {})
+
+
+def _check(data: Any, *, from_sdk: bool) -> None:
+    if not isinstance(data, dict):
+        raise not_a_reply("a web page or plain text" if isinstance(data, str | bytes) else "other JSON")
+    if data.get("error") or data.get("type") == "error" or data.get("stop_reason") == "error":
+        raise failure(data)
+    # A reader of logs may pass the usage alone, as a dict.
+    if from_sdk and data.get("content") is None and not data.get("stop_reason"):
+        raise not_a_reply(f"JSON with the keys {sorted(data)[:8]}")
+    if not all(isinstance(block, dict) and "type" in block for block in as_blocks(data.get("content"))):
+        raise not_a_reply("content that is not a list of blocks")
+    if data.get("stop_reason") == "refusal" and not data.get("content"):
+        # Every later request that held this turn would be declined too.
+        details = data.get("stop_details") or {}
+        reason = details.get("explanation") or details.get("category") or "no reason given"
+        raise ReplyError(
+            f"The provider declined the prompt ({reason}). Nothing was kept: rephrase it, or use another model.",
+            code="refusal",
+        )
+
+
+def not_a_reply(what: str) -> ReplyError:
+    return ReplyError(f"The server answered with {what}, not a Messages API reply. Check the client's base_url.")
+
+
+def failure(data: Json) -> ReplyError:
+    """The error for a response or stream event that reports one."""
+    error = data.get("error")
+    if not isinstance(error, dict):
+        error = {"message": error or data.get("message")}
+    code = error.get("type") or error.get("code")
+    return ReplyError(
+        f"The provider reported a failure with status 200: {error.get('message') or code or 'no reason given'}",
+        code=str(code) if code else None,
+    )
+
+
+def decode_parts(
+    blocks: list[Json], binds_thinking: bool, own_parameters: Mapping[str, str], stop_reason: str = ""
+) -> list[Text | ToolCall | Opaque]:
+    """The parts to keep of a reply's blocks."""
+    blocks = _without_declined(blocks)
+    parts: list[Text | ToolCall | Opaque] = []
+    for block in blocks:
+        is_cut = stop_reason in CUT_OFF and block is blocks[-1]
+        if block["type"] == "text":
+            parts.append(_text(block))
+        elif block["type"] == "tool_use":
+            call = _call(block, _CUT_CALL if is_cut else _VOID_CALLS.get(stop_reason))
+            parts.append(_with_own_parameters(call, own_parameters))
+        elif not (is_cut and block["type"] in SERVER_CALLS):
+            parts.append(Opaque(data=block, bound=binds_thinking and block["type"] in THINKING))
+    return parts
+
+
+def _without_declined(blocks: list[Json]) -> list[Json]:
+    """After a fallback to another model, the thinking and open calls of the one that declined may not go back."""
+    fallbacks = [position for position, block in enumerate(blocks) if block["type"] == "fallback"]
+    if not fallbacks:
+        return blocks
+    declined, served = blocks[: fallbacks[-1]], blocks[fallbacks[-1] :]
+    kept = [block for block in declined if block["type"] not in (*THINKING, "connector_text", "tool_use")]
+    return without_open_server_calls(kept) + served
+
+
+def without_open_server_calls(blocks: list[Json]) -> list[Json]:
+    answered = {block.get("tool_use_id") for block in blocks}
+    return [block for block in blocks if block["type"] not in SERVER_CALLS or block.get("id") in answered]
+
+
+def _own_fields(block: Json) -> Json:
+    return {key: value for key, value in without_nulls(block).items() if key not in _NEUTRAL_FIELDS}
+
+
+def _text(block: Json) -> Text:
+    text, extras = block.get("text") or "", _own_fields(block)
+    # Whitespace is sent back only as the model's own block, such as the space between two cited passages.
+    if extras or text.isspace():
+        return Text(text=text, native=text_block(text) | extras)
+    return Text(text=text)
+
+
+def _call(block: Json, error: str | None) -> ToolCall:
+    call = ToolCall.parse(
+        block.get("id") or "", block.get("name") or "", block.get("input"), _own_fields(block) or None
+    )
+    if not call.name.strip():
+        error = "The call names no tool."
+    return call.model_copy(update={"error": error}) if error else call
+
+
+def _with_own_parameters(call: ToolCall, own_parameters: Mapping[str, str]) -> ToolCall:
+    """The caller sees its own names, and the model is sent back those that it wrote."""
+    if own_parameters.keys().isdisjoint(call.arguments):
+        return call
+    arguments = {own_parameters.get(name, name): value for name, value in call.arguments.items()}
+    native = (call.native or {}) | {"input": copy.deepcopy(call.arguments)}
+    return call.model_copy(update={"arguments": arguments, "raw_arguments": None, "native": native})
+
+
+def _usage(usage: Json) -> Usage:
+    read = usage.get("cache_read_input_tokens")
+    written = usage.get("cache_creation_input_tokens")
+    cached = (read or 0) + (written or 0)
+
+    # `input_tokens` leaves out what was read and written. Gateways differ in that, but their `prompt_tokens` is whole.
+    whole = None
+    if usage.get("prompt_tokens"):
+        whole = max(usage["prompt_tokens"], cached)
+    elif usage.get("input_tokens") is not None:
+        whole = max(usage["input_tokens"], 0) + cached
+
+    split = usage.get("cache_creation") or {}
+    by_ttl = {300: split.get("ephemeral_5m_input_tokens"), 3600: split.get("ephemeral_1h_input_tokens")}
+    return Usage.model_validate(
+        {
+            "input_tokens": whole,
+            "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
+            "cached_input_tokens": read,
+            "cache_creation_input_tokens": written,
+            "cache_creation_by_ttl": {ttl: tokens for ttl, tokens in by_ttl.items() if tokens},
+        }
+    )

@@ -1,0 +1,57 @@
+"""What encoding has in common on both APIs."""
+
+from collections.abc import Callable, Sequence
+
+from warmprefix import File, Message, Request, Tool, ToolCall
+from warmprefix.toolkit import Memo, closed_schema
+
+from ._dialects import Dialect
+from ._json import Json
+
+
+class Encoder:
+    """Encodes the tools and messages of a growing conversation, each of them once. Safe from many threads."""
+
+    def __init__(
+        self, encode_tool: Callable[[Tool], Json], encode_message: Callable[[Message, Message | None], list[Json]]
+    ) -> None:
+        self.tools = Memo[Tool, Json](lambda _, tool: encode_tool(tool))
+        self._encode_message = encode_message
+        self._last: tuple[Sequence[Message], Sequence[list[Json]]] = ((), ())
+
+    def messages(self, messages: Sequence[Message]) -> list[list[Json]]:
+        """The items of each message. Those of a result depend on its call, so on the message before it too."""
+        last_messages, last_groups = self._last
+        groups = list(last_groups[: len(messages)])
+        changed = [n for n, (old, new) in enumerate(zip(last_messages, messages, strict=False)) if old is not new]
+        for index in {*changed, *(n + 1 for n in changed if n + 1 < len(groups))}:
+            groups[index] = self._encode(messages, index)
+        for index in range(len(groups), len(messages)):
+            groups.append(self._encode(messages, index))
+        self._last = (tuple(messages), tuple(groups))
+        return groups
+
+    def _encode(self, messages: Sequence[Message], index: int) -> list[Json]:
+        return self._encode_message(messages[index], messages[index - 1] if index else None)
+
+
+def system_blocks(request: Request) -> list[str]:
+    """The stable blocks and then the dynamic one. None is empty."""
+    _, dynamic = request.system_blocks
+    return [text for text in (*request.stable_system_blocks, dynamic) if text]
+
+
+def output_format(schema: Json) -> Json:
+    """The fields of a `json_schema` format: strict, unless the schema has no closed form."""
+    closed = closed_schema(schema)
+    return {"name": "output", "schema": closed or schema, "strict": closed is not None}
+
+
+def replayed_arguments(call: ToolCall, dialect: Dialect) -> str:
+    if dialect.parses_arguments and not call.arguments:
+        return "{}"
+    return call.arguments_json
+
+
+def file_url(file: File) -> str:
+    return file.url or f"data:{file.media_type};base64,{file.base64}"
