@@ -2,7 +2,7 @@
 
 from ._adapter import Adapter
 from ._config import Config
-from ._contracts import PromptCacheHint, Reply, Request, StreamEvent, Usage, Verdict
+from ._contracts import PromptCacheHint, Reply, Request, StreamEvent, Verdict
 from ._conversation import Conversation
 from ._errors import (
     CacheBoundaryError,
@@ -23,6 +23,7 @@ from ._prompt.input import Input
 from ._streams import AsyncStream, Stream
 from ._text import quote
 from ._tools import Tool
+from ._usage import Usage
 
 __version__ = "0.1.0"
 

@@ -2,27 +2,35 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar, Token
-from typing import Any, Self
+from typing import Self
 
-from ._contracts import Reply
-
-LOST_ANSWER_STATUSES = (502, 504)
-"""A gateway's, when the provider may have served the request all the same."""
+from ._contracts import Reply, Verdict
+from ._events import CacheFallback, CacheStorage
 
 
 class Attempt:
-    """One request, through all its retries. It is current, in any thread or task, during each adapter call for it.
+    """One request, through all its retries. `attach` is given it, and `call` and `stream` find it as the current one.
 
-    A conversation makes its own. To use an adapter without one, write `with Attempt() as attempt:` around the calls.
+    A conversation makes its own. To stream from an adapter without one, write `with Attempt() as attempt:`.
     """
 
-    def __init__(self, *, managed: bool = False, on_first_chunk: Callable[[], object] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        managed: bool = False,
+        report: Callable[[CacheFallback | CacheStorage], None] | None = None,
+        on_first_chunk: Callable[[], object] | None = None,
+    ) -> None:
         self.managed = managed
         """True when a `Conversation` makes the request."""
-        self.dropped: set[str] = set()
-        """The features that were refused, and that the retry goes without."""
-        self.state: Any = None
-        """The adapter's own, such as the stored cache that `attach` chose."""
+        self.report = report
+        """Takes the events of `attach`. None in a preview, which must do no I/O."""
+        self.stored_seconds: int | None = None
+        """`attach` sets this to what is left of the stored cache that the request goes with."""
+        self.recover: Callable[[Exception], CacheFallback | None] | None = None
+        """`attach` may set this, to be asked first whether an error is about what it did."""
+        self.observe: Callable[[Verdict], object] | None = None
+        """`attach` may set this, to be told how the request fared."""
         self.partial: Callable[[], Reply | None] | None = None
         """A streaming adapter may set this to give what `stream.stop()` keeps."""
         self.hang_up: Callable[[], bool] = lambda: False
@@ -36,7 +44,7 @@ class Attempt:
         self._tokens: list[Token[Attempt | None]] = []
 
     def on_success(self, action: Callable[[], object]) -> None:
-        """Do `action` only if the request works in the end: that is what proves a refusal."""
+        """Do `action` only if the request works in the end."""
         self._on_success.append(action)
 
     def succeeded(self) -> None:
@@ -58,17 +66,12 @@ class Attempt:
         _current.reset(self._tokens.pop())
 
 
-class _NoAttempt(Attempt):
-    def on_success(self, action: Callable[[], object]) -> None:
-        action()  # Nobody will report how the retry went.
-
-
 _current: ContextVar[Attempt | None] = ContextVar("warmprefix_attempt", default=None)
 
 
 def current_attempt() -> Attempt:
-    """The request in flight. Outside of one it is a blank that nobody keeps, and its `on_success` acts at once."""
-    return _current.get() or _NoAttempt()
+    """The request whose I/O is under way, for code beneath an SDK too. Otherwise a blank that nobody keeps."""
+    return _current.get() or Attempt()
 
 
 class AttemptGuard:

@@ -13,6 +13,7 @@ from . import _config_file, _entry_points
 from ._errors import ConfigError, describe
 from ._layers import LAST_STABLE_PRIORITY, Layer, OnChange, RenderContext, Role
 from ._model import Frozen, unstored_default
+from ._profile import ModelProfile
 
 Settings = TypeVar("Settings", bound=BaseModel)
 logger = logging.getLogger("warmprefix")
@@ -95,6 +96,10 @@ class LayerConfig(Frozen):
         return self.file.read_text(encoding="utf-8-sig")
 
 
+class _OwnFacts(ModelProfile):
+    like: str = Field(default="", min_length=1)
+
+
 class Config(Frozen):
     """Immutable, hashable settings. A bad key or value raises `ConfigError` when it is built."""
 
@@ -104,6 +109,8 @@ class Config(Frozen):
     """What to cache, and each provider's own keys."""
     layers: tuple[LayerConfig, ...] = ()
     """Layers, each a dict with an `id` and a `text` or `file`."""
+    models: dict[str, dict[str, Any]] = unstored_default({})
+    """Facts that no table can know, by a model's name: `like`, another model, and any fields of `ModelProfile`."""
     plugins: dict[str, dict[str, Any]] = Field(default={}, exclude=True, repr=False)
     """Each plugin's settings, under its name. They may hold keys, so they are never saved or printed."""
 
@@ -115,6 +122,7 @@ class Config(Frozen):
             cache_ttl_override: int | None = None,
             prompt_cache: PromptCacheConfig | Mapping[str, Any] = ...,
             layers: Iterable[LayerConfig | Mapping[str, Any]] = (),
+            models: Mapping[str, Mapping[str, Any]] = ...,
             plugins: Mapping[str, Mapping[str, Any]] = ...,
         ) -> None: ...
 
@@ -136,6 +144,29 @@ class Config(Frozen):
         if not isinstance(plugins, Mapping):
             return plugins
         return {name: {} if settings is None else settings for name, settings in plugins.items()}
+
+    @field_validator("models")
+    @classmethod
+    def _checked_facts(cls, models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        checked = {}
+        for name, facts in models.items():
+            try:
+                checked[name] = _OwnFacts.model_validate(facts).model_dump(mode="json", exclude_unset=True)
+            except ValidationError as error:
+                raise ValueError(describe(error, f"{name}.")) from None
+        return checked
+
+    def facts_of(self, model: str) -> dict[str, Any]:
+        """What `models` says of a model that is named without its provider, with a chain of `like` followed."""
+        facts: dict[str, Any] = {}
+        unused = {_entry_points.without_provider(name): own for name, own in self.models.items()}
+        while model in unused:
+            own = unused.pop(model)
+            model = _entry_points.without_provider(own.get("like", model))
+            facts = own | facts
+            if "like" in own:
+                facts["like"] = model
+        return facts
 
     def __hash__(self) -> int:
         return hash((self.cache_ttl_override, self.prompt_cache, self.layers))

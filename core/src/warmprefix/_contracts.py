@@ -1,101 +1,20 @@
 """What passes between the core and an adapter."""
 
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal
 
-from pydantic import Field, PrivateAttr, computed_field, model_validator
+from pydantic import Field, PrivateAttr
 from typing_extensions import TypeVar
 
 from ._errors import ConversationError
 from ._messages import Message, ToolCall
-from ._model import Frozen, unstored_default
+from ._model import Frozen
 from ._output import Output
 from ._tools import Tool
+from ._usage import Usage
 
 Verdict = Literal["hit", "cold", "prefix_changed", "expired", "too_short", "provider_miss", "unreported", "disabled"]
 Parsed = TypeVar("Parsed", default=Any)
-
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cached_input_tokens",
-    "cache_creation_input_tokens",
-    "cache_observed_input_tokens",
-    "incomplete_requests",
-)
-_FLAGS = ("input_observed", "output_observed", "cache_observed")
-_COMPUTED = ("total_tokens", "cache_hit_ratio")
-
-
-class Usage(Frozen):
-    """Billed tokens, which add with `+`. A figure that the provider left out is 0 with its `*_observed` flag false."""
-
-    input_tokens: int = 0
-    """The whole prompt, reads and writes included, on every provider."""
-    output_tokens: int = 0
-    """Thinking included."""
-    cached_input_tokens: int = 0
-    """Read from the cache."""
-    cache_creation_input_tokens: int = 0
-    """Written to the cache, where the provider says."""
-    cache_creation_by_ttl: dict[int, int] = {}
-    """Written tokens by lifetime in seconds, where the provider says."""
-    input_observed: bool = False
-    output_observed: bool = False
-    cache_observed: bool = False
-    cache_observed_input_tokens: int = 0
-    """The input of the requests whose reads are known."""
-    incomplete_requests: int = unstored_default(0)
-    """How many requests lack their input or output, as after a stream was left. The counts are then a lower bound."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _observe(cls, given: Any) -> Any:
-        """A count that is given was observed; None stands for one that was not."""
-        if not isinstance(given, dict):
-            return given
-        fields = {name: value for name, value in given.items() if value is not None and name not in _COMPUTED}
-        has_cache_figure = "cached_input_tokens" in fields or "cache_creation_input_tokens" in fields
-        fields.setdefault("input_observed", "input_tokens" in fields)
-        fields.setdefault("output_observed", "output_tokens" in fields)
-        fields.setdefault("cache_observed", has_cache_figure)
-        if fields["cache_observed"]:
-            fields.setdefault("cache_observed_input_tokens", fields.get("input_tokens", 0))
-        return fields
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def total_tokens(self) -> int:
-        """Input and output."""
-        return self.input_tokens + self.output_tokens
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def cache_hit_ratio(self) -> float:
-        """Reads over `cache_observed_input_tokens`, from 0 to 1."""
-        return self.cached_input_tokens / max(self.cache_observed_input_tokens, 1)
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return total_usage([self, other])
-
-    def __radd__(self, other: Literal[0]) -> Self:
-        return self if other == 0 else NotImplemented  # Lets sum() start from 0.
-
-
-def total_usage(usages: list[Usage]) -> Usage:
-    by_ttl: Counter[int] = Counter()
-    for usage in usages:
-        if usage.cache_creation_by_ttl:
-            by_ttl.update(usage.cache_creation_by_ttl)
-    fields: dict[str, Any] = {"cache_creation_by_ttl": by_ttl}
-    for name in _COUNTS:
-        fields[name] = sum([getattr(usage, name) for usage in usages])
-    for name in _FLAGS:
-        fields[name] = any(getattr(usage, name) for usage in usages)
-    for name in ("input_observed", "output_observed"):
-        fields[name] &= all(getattr(usage, name) for usage in usages if usage.incomplete_requests)
-    return Usage(**fields)
 
 
 class PromptCacheHint(Frozen):
@@ -123,6 +42,10 @@ class PromptCacheHint(Frozen):
     """With a checkpoint: the beginning of `stable_system_prompt` that is shared, or all of it if `shared_end`."""
     shared_end: int = 0
     """With a checkpoint among the user layers: the end of the shared ones."""
+    refused: frozenset[str] = frozenset()
+    """The features to go without: those that `recover` has named, for this request or lately for this endpoint."""
+    stored_seconds: int | None = None
+    """What was left of the stored cache that the request went with, once `attach` has chosen one."""
 
 
 class Request(Frozen):
@@ -150,20 +73,20 @@ class Request(Frozen):
     """With `plain_text`: forbid tool calls, even if that loses the prefix."""
 
     @property
-    def system_blocks(self) -> tuple[str, str]:
-        """The stable and the dynamic system text; either may be empty."""
+    def system_parts(self) -> tuple[str, ...]:
+        """`system` in blocks, none of them empty: what a checkpoint shares, the other stable text, and the dynamic."""
         hint = self.prompt_cache
-        if hint.stable_system_prompt or hint.dynamic_system_prompt:
-            return hint.stable_system_prompt, hint.dynamic_system_prompt
-        return self.system, ""
+        stable, shared, dynamic = hint.stable_system_prompt, hint.shared_system_prompt, hint.dynamic_system_prompt
+        if not stable and not dynamic:
+            stable = self.system
+        if shared:
+            stable = stable[len(shared) :].removeprefix("\n\n")
+        return tuple(filter(None, (shared, stable, dynamic)))
 
     @property
-    def stable_system_blocks(self) -> tuple[str, ...]:
-        """The stable system text, cut in two at a checkpoint. No block is empty, and each end is worth an entry."""
-        stable, _ = self.system_blocks
-        shared = self.prompt_cache.shared_system_prompt
-        own = stable[len(shared) :].removeprefix("\n\n") if shared else stable
-        return tuple(text for text in (shared, own) if text)
+    def stable_parts(self) -> int:
+        """How many of `system_parts` are stable. The end of each is worth an entry."""
+        return len(self.system_parts) - bool(self.prompt_cache.dynamic_system_prompt)
 
 
 class Reply(Frozen, Generic[Parsed]):

@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, get_args, overload
 from typing_extensions import TypeForm, TypeVar
 
 from ._config import Config
-from ._contracts import Reply, Usage
+from ._contracts import Reply
 from ._errors import ConversationError, StorageError
 from ._events import Event, RequestKind
 from ._layers import Layer, Mode
@@ -18,7 +18,6 @@ from ._messages import Message, NoteReason, ToolCall, ToolResult, detached
 from ._output import output_of
 from ._prompt import edits
 from ._prompt.compaction import SUMMARY_PROMPT
-from ._prompt.hint import BYTES_PER_TOKEN
 from ._prompt.input import Input, input_parts
 from ._runtime import changes, compacting, flow, opening, policies
 from ._runtime.effects import Flow, arun, run
@@ -31,6 +30,7 @@ from ._state.storage import decode
 from ._streams import AsyncStream, Stream, open_async_stream, open_stream
 from ._text import mend
 from ._tools import ToolLike
+from ._usage import BYTES_PER_TOKEN, Usage
 
 Options = Mapping[str, Any] | None
 Own = TypeVar("Own", default=Any)

@@ -20,6 +20,13 @@ def provider_of(model: str) -> str:
     return provider
 
 
+def without_provider(model: str) -> str:
+    """A model's own name may hold a colon too, as on Bedrock and Ollama."""
+    prefix, _, name = model.partition(":")
+    providers = {*installed("providers"), *(getattr(adapter, "name", "") for adapter in list(defined_adapters))}
+    return name if name and prefix in providers else model
+
+
 @cache
 def installed(group: str) -> dict[str, list[EntryPoint]]:
     found: dict[str, list[EntryPoint]] = {}
@@ -34,10 +41,11 @@ def load(group: str, name: str) -> Any:
     entries = installed(group)
     kind = group.removesuffix("s")
     if name not in entries:
-        raise ConfigError(
-            f"No {kind} named {name!r} is installed. Installed: {', '.join(sorted(entries)) or 'none'}. "
-            "Install its package, or pass its object in plugins=[...]."
-        )
+        remedy = "Install its package"
+        if group != "formats":
+            remedy += ", or pass its object in plugins=[...]"
+        names = ", ".join(sorted(entries)) or "none"
+        raise ConfigError(f"No {kind} named {name!r} is installed. Installed: {names}. {remedy}.")
     first, *others = entries[name]
     if any(other.value != first.value for other in others):
         modules = " and ".join(entry.value for entry in entries[name])

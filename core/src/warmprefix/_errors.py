@@ -2,6 +2,8 @@
 
 from pydantic import ValidationError
 
+from ._usage import Usage
+
 
 class WarmprefixError(Exception):
     """Base of every error below."""
@@ -26,10 +28,12 @@ class ConversationError(WarmprefixError):
 class ReplyError(ConversationError):
     """The provider answered with status 200, but with a failure or something that is no reply. Nothing was kept."""
 
-    def __init__(self, message: str, *, code: str | None = None) -> None:
+    def __init__(self, message: str, *, code: str | None = None, usage: Usage | None = None) -> None:
         super().__init__(message)
         self.code = code
         """The provider's own word for the failure, if it gave one."""
+        self.usage = usage
+        """What was billed for a reply that the model failed to finish, if that is known."""
 
 
 class OutputError(WarmprefixError):

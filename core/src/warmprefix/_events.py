@@ -2,11 +2,14 @@
 
 from typing import Literal
 
-from ._contracts import Usage, Verdict
+from pydantic import Field
+
+from ._contracts import Verdict
 from ._fingerprint import Location, SegmentHash
 from ._layers import LayerHash
 from ._messages import NoteReason
-from ._model import Frozen
+from ._model import Frozen, unstored_default
+from ._usage import Usage
 
 BreakReason = Literal[
     "rebuild", "compact", "clear", "expired", "model", "tools", "settings", "dynamic", "fallback", "unknown"
@@ -17,7 +20,11 @@ RequestKind = Literal["send", "ask", "prewarm", "ping"]
 class _Stamped(Frozen):
     conversation: str = ""
     """The `id` of the conversation."""
+    request: str = ""
+    """The id that all of one request's events share, its retries included."""
     model: str = ""
+    like: str | None = unstored_default(None)
+    """The model that the configuration says this one is like, and by which it is priced."""
     time: float = 0.0
     """When the request began, in seconds since the epoch."""
 
@@ -88,9 +95,13 @@ class CacheFallback(_Stamped):
 
     type: Literal["cache.fallback"] = "cache.fallback"
     feature: str
-    """Two names make the conversation itself act. With "bound_blocks" it drops, for good, the provider blocks that
-    are bound to a prefix. With "provider_blocks" it drops all of them, such as reasoning that no longer verifies."""
+    """Four names make the conversation itself act. With "bound_blocks" it drops, for good, the provider blocks that
+    are bound to a prefix. With "provider_blocks" it drops all of them, such as reasoning that no longer verifies.
+    With "output_format" every output schema goes in a note. With "schema" only this one does, or else the tools
+    go without `strict`."""
     reason: str
+    is_lasting: bool = Field(default=True, exclude=True, repr=False)
+    """Whether the endpoint's other requests should go without the feature too, for a day, if the retry works."""
 
 
 class CacheStorage(_Stamped):

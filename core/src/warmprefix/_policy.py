@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._adapter import Adapter
-from ._contracts import Usage
 from ._messages import Message, Part
+from ._usage import Usage
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Step:
     """The conversation's `id`."""
     model: str
     adapter: Adapter
-    """For its `cache_read_price`, `min_cache_tokens` and `overflow(error)`."""
+    """For its `profile` and `overflow(error)`."""
     messages: tuple[Message, ...]
     input: tuple[Part, ...]
     """What this send adds to `messages`; empty once it has gone."""

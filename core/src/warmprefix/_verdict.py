@@ -1,6 +1,7 @@
 """The verdict on a reply's cache figures."""
 
-from ._contracts import Usage, Verdict
+from ._contracts import Verdict
+from ._usage import Usage
 
 _HIT_SHARE = 0.8
 
@@ -10,13 +11,11 @@ def judge(
 ) -> Verdict:
     """Explain reported cache figures.
 
-    `expected` is the size of the entry that an earlier request should have left: 0 for none, and None (or 1)
-    for one of unknown size. `slack` is how much of it the provider may process again on a hit.
+    `expected` is the size of the entry that an earlier request should have left: 0 for none, and None for
+    one of unknown size. `slack` is how much of it the provider may process again on a hit.
     """
     if broke:
         return "prefix_changed"
-    if expected == 1:
-        expected = None
 
     read = usage.cached_input_tokens
     readable = min(expected or 0, usage.input_tokens)

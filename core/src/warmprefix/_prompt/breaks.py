@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from .._adapter import Adapter
-from .._contracts import PromptCacheHint, Request
+from .._contracts import PromptCacheHint
 from .._events import BreakReason
 from .._fingerprint import Location, Segment
 from .._layers import RenderedLayer, in_order
+from .._memory import DAY
 from .._state.records import Prefix
 from .._state.state import State
 from .plan_input import PlanInput, is_dynamic, model_has_changed
 from .prefix import is_untidy, tools_need_new_prefix
 
 _ROLE_OF_SECTION = {"system": "system", "messages": "user"}
-_USUAL_LONGEST_RETENTION = 24 * 3600
 
 
 def declared_reason(state: State, adapter: Adapter, given: PlanInput) -> BreakReason | None:
@@ -23,7 +23,7 @@ def declared_reason(state: State, adapter: Adapter, given: PlanInput) -> BreakRe
     if state.prefix and not given.is_ask:
         if state.is_queued("rebuild") or _rebuilding_layer_changed(state, given):
             return "rebuild"
-        if tools_need_new_prefix(state, adapter, state.tools):
+        if tools_need_new_prefix(state, adapter.abilities(given.refused), state.tools):
             return "tools"
     if given.caches_are_gone and is_untidy(state, given):
         return "expired"
@@ -43,18 +43,17 @@ def _rebuilding_layer_changed(state: State, given: PlanInput) -> bool:
     return any(given.layers[id].text != in_prefix.get(id, "") for id in given.rebuilding_layers)
 
 
-def caches_are_gone(state: State, adapter: Adapter, ttl_seconds: int, now: float) -> bool:
+def caches_are_gone(state: State, adapter: Adapter, hint: PromptCacheHint, now: float) -> bool:
     """Whether every entry of the conversation must have expired, where its history may be tidied."""
     if state.prefix is None or not state.used_at or state.used_since:
         return False
-    hint = PromptCacheHint(ttl_seconds=ttl_seconds)
-    retention = adapter.longest_retention(hint)
+    retention = adapter.cache_terms(hint, {}).longest_retention
     if retention is None:
-        retention = max(_USUAL_LONGEST_RETENTION, adapter.lifetime(hint))
+        retention = max(DAY, adapter.lifetime(hint))
     return now - state.used_at > retention and adapter.expects(state.messages) != "results"
 
 
-def found_reason(state: State, adapter: Adapter, given: PlanInput, request: Request, location: Location) -> BreakReason:
+def found_reason(state: State, adapter: Adapter, given: PlanInput, location: Location) -> BreakReason:
     """The reason for a break that only the comparison showed."""
     if given.fell_back:
         return "fallback"
@@ -66,9 +65,8 @@ def found_reason(state: State, adapter: Adapter, given: PlanInput, request: Requ
         return "dynamic"
     if _tool_change_has_no_reply(state):
         return "tools"
-    may_be_mended = given.first_after_load or adapter.expects(state.messages) == "results"
-    if may_be_mended and adapter.mends(request):
-        return "fallback"
+    if adapter.expects(state.messages) == "results":
+        return "fallback"  # The input cuts the provider's own tool short, so its call is left out.
     return "unknown"
 
 

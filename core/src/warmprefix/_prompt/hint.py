@@ -5,18 +5,19 @@ import hashlib
 from .._adapter import Adapter
 from .._contracts import PromptCacheHint
 from .._layers import in_order, join
+from .._profile import ModelProfile
 from .._state.records import Prefix
 from .._state.state import State
+from .._usage import BYTES_PER_TOKEN
 from .compaction import size_of
 from .plan_input import PlanInput, is_dynamic
 
-BYTES_PER_TOKEN = 4
 _USUAL_MINIMUM_TOKENS = 1024
 
 
-def least_worth_sharing(adapter: Adapter) -> int:
+def least_worth_sharing(profile: ModelProfile) -> int:
     """In bytes. Where a provider's minimum is not known, a short prompt is still not worth a wait."""
-    return (adapter.min_cache_tokens or _USUAL_MINIMUM_TOKENS) * BYTES_PER_TOKEN
+    return (profile.min_cache_tokens or _USUAL_MINIMUM_TOKENS) * BYTES_PER_TOKEN
 
 
 def has_expired(state: State, adapter: Adapter, hint: PromptCacheHint, now: float) -> bool:
@@ -34,6 +35,7 @@ def stable_hint(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput
         dynamic_system_prompt=join(dynamic, "system"),
         stable_prefix_key=_key(adapter, cache.scope, prefix.digest),
         ttl_seconds=given.ttl_seconds,
+        refused=given.refused,
         stable_end=len(prefix.user_messages),
         shared_prefix_key=_key(adapter, cache.scope, prefix.shared_digest) if prefix.checkpoint else "",
         shared_system_prompt=prefix.shared_system,
@@ -70,4 +72,4 @@ def _may_branch(hint: PromptCacheHint, state: State, adapter: Adapter, given: Pl
     if state.has_sent and not (expired and given.turn > state.turn):
         return False
     uncached = state.messages if expired else state.messages[previous:]
-    return size_of(uncached) >= least_worth_sharing(adapter)
+    return size_of(uncached) >= least_worth_sharing(adapter.profile)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._adapter import Adapter
+from .._adapter import Adapter, origin_of
 from .._contracts import Request
 from .._events import BreakReason, PrefixBreak
 from .._fingerprint import Location, Segment, SegmentHash, compare, fingerprint, without_settings
@@ -13,6 +13,7 @@ from .._state.state import State
 from .breaks import declared_reason, found_reason, with_blame
 from .edits import last_request_end
 from .hint import stable_hint, with_history
+from .output import enforceable_tools
 from .plan_input import PlanInput
 from .prefix import rebase
 from .user_message import masked_tools, user_message
@@ -41,6 +42,10 @@ class Plan:
     def new_segments(self) -> tuple[SegmentHash, ...]:
         return self.fingerprint[self.shared :]
 
+    def on_stored_cache(self, seconds: int) -> "Plan":
+        hint = self.request.prompt_cache.model_copy(update={"stored_seconds": seconds})
+        return replace(self, request=self.request.model_copy(update={"prompt_cache": hint}))
+
 
 def plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
     reason = declared_reason(state, adapter, given)
@@ -49,7 +54,7 @@ def plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
         return first
 
     # The entry is lost anyway, so draft again with a new prefix. A mere setting leaves bound blocks valid.
-    reason = reason or found_reason(state, adapter, given, first.request, first.location)
+    reason = reason or found_reason(state, adapter, given, first.location)
     _, rewritten_at = compare(without_settings(state.fingerprint), without_settings(first.fingerprint))
     if rewritten_at is not None:
         given = replace(given, drop_bound=True)
@@ -81,7 +86,7 @@ def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReaso
         model=adapter.model,
         system="\n\n".join(filter(None, (hint.stable_system_prompt, hint.dynamic_system_prompt))),
         messages=prefix.user_messages + (history or (_PLACEHOLDER,)),
-        tools=prefix.tools,
+        tools=enforceable_tools(prefix.tools, given.refused),
         options=given.options,
         prompt_cache=hint,
         masked_tools=tuple(masked),
@@ -92,17 +97,18 @@ def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReaso
         forbid_calls=given.forbid_calls,
     )
     body = adapter.encode(request)
-    segments = adapter.segments(body) or _neutral_segments(adapter, request)
+    segments = adapter.wire_format.segments(body) if adapter.wire_format else _neutral_segments(adapter, request)
     hashes = fingerprint(segments if history else segments[:-1])
     shared, location = compare(before.fingerprint, hashes)
     return Plan(given, request, body, prefix, change, len(history), segments, hashes, shared, location)
 
 
 def _neutral_segments(adapter: Adapter, request: Request) -> list[Segment]:
-    segments = Segment.settings(0, model=adapter.origin)
+    segments = Segment.settings(0, model=origin_of(adapter))
     for index, tool in enumerate(request.tools):
         segments.append(Segment.of("tools", index, tool.model_dump_json()))
-    for index, text in enumerate(request.system_blocks):
+    hint = request.prompt_cache
+    for index, text in enumerate((hint.stable_system_prompt, hint.dynamic_system_prompt)):
         if text:
             segments.append(Segment.of("system", index, text))
     for index, message in enumerate(request.messages):

@@ -21,6 +21,8 @@ class PlanInput:
     settings_hash: int
     ttl_seconds: int
     output: OutputPlan
+    refused: frozenset[str]
+    """The features to go without."""
 
     layers: dict[str, RenderedLayer]
     rebuilding_layers: frozenset[str]
@@ -29,7 +31,6 @@ class PlanInput:
 
     is_summary: bool
     forbid_calls: bool
-    first_after_load: bool
     caches_are_gone: bool
     """This request begins a turn, or is a prewarm, after every entry must have expired."""
     whole_results: tuple[ToolResult, ...]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .._adapter import Adapter
+from .._adapter import Abilities, Adapter
 from .._events import BreakReason
 from .._layers import RenderedLayer, in_order
 from .._messages import Text, notes_in
@@ -11,15 +11,15 @@ from .._state.state import State
 from .._tools import Tool
 from .notes import EXPLANATION
 from .plan_input import PlanInput, model_has_changed
-from .user_message import OWN_LAYERS, masked_tools
+from .user_message import OWN_LAYERS, can_append_tools, masked_tools
 
 # These lose the history's entry only, and new layers would lose the prefix's too.
 _KEEP_THE_PREFIX = (None, "compact", "clear")
 _FEWEST_TOOLS_ALLOWED = 128  # The lowest limit of any API that is known to have one.
 
 
-def tools_need_new_prefix(state: State, adapter: Adapter, wanted: tuple[Tool, ...]) -> bool:
-    if state.added_tools and not adapter.appends_tools:
+def tools_need_new_prefix(state: State, abilities: Abilities, wanted: tuple[Tool, ...]) -> bool:
+    if state.added_tools and not abilities.appends_tools:
         return True
     if wanted == state.declared_tools:
         return False
@@ -27,7 +27,7 @@ def tools_need_new_prefix(state: State, adapter: Adapter, wanted: tuple[Tool, ..
     changed = [tool for tool in wanted if declared.get(tool.name) != tool]
     if changed and len(wanted) <= _FEWEST_TOOLS_ALLOWED < len(declared) + len(changed):
         return True  # Masked tools have piled up.
-    return any(tool.name in declared or not adapter.appends_tools for tool in changed)
+    return any(tool.name in declared or not can_append_tools(state, abilities) for tool in changed)
 
 
 def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason | None) -> StateChange:
@@ -38,7 +38,8 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
     masked = set(masked_tools(state))
     stay_masked = set() if purge else _stay_masked(state, masked, None if given.is_ask else reason)
     wanted = () if given.is_ask else state.tools
-    new_tools = old is None or purge or stay_masked != masked or tools_need_new_prefix(state, adapter, wanted)
+    needs_tools = tools_need_new_prefix(state, adapter.abilities(given.refused), wanted)
+    new_tools = old is None or purge or stay_masked != masked or needs_tools
     change = StateChange(
         drop_bound=given.drop_bound or model_has_changed(state), drop_provider_blocks=given.drop_provider_blocks
     )

@@ -1,6 +1,6 @@
 """The message that a request adds: the caller's input, then a note for each thing that has changed."""
 
-from .._adapter import Adapter
+from .._adapter import Abilities, Adapter
 from .._layers import FIRST_LIVE_PRIORITY, RenderedLayer, in_order
 from .._messages import Message, Text
 from .._state.records import Prefix, Queued
@@ -26,7 +26,8 @@ def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInpu
     expected = adapter.expects(state.messages)
     if expected == "results" and not given.parts:
         return None
-    change = _tool_change(state, adapter)
+    abilities = adapter.abilities(given.refused)
+    change = _tool_change(state, abilities)
     parts = [*given.parts, *_notes(state, prefix, adapter, given, change)]
     if not parts and expected == "input":
         parts = [make_note("Continue.", "supplement")]
@@ -35,16 +36,21 @@ def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInpu
 
     has_change = change.added or change.removed or change.restored
     message = Message(role="user", parts=tuple(parts), tool_change=change if has_change else None)
-    if adapter.notes_in_results or expected == "results":
+    if abilities.notes_in_results or expected == "results":
         return carried_in_result(message)
     return message
 
 
-def _tool_change(state: State, adapter: Adapter) -> ToolChange:
+def can_append_tools(state: State, abilities: Abilities) -> bool:
+    """Whether a tool that is declared in a message keeps the cache."""
+    return abilities.appends_tools and (abilities.appends_first_tool or bool(state.declared_tools))
+
+
+def _tool_change(state: State, abilities: Abilities) -> ToolChange:
     declared = {tool.name for tool in state.declared_tools}
     masked = masked_tools(state)
     return ToolChange(
-        added=tuple(tool for tool in state.tools if tool.name not in declared and adapter.appends_tools),
+        added=tuple(tool for tool in state.tools if tool.name not in declared and can_append_tools(state, abilities)),
         removed=tuple(name for name in masked if name not in state.masked_tools),
         restored=tuple(sorted(state.masked_tools.difference(masked))),
     )

@@ -1,22 +1,18 @@
 """Counting what a request cost, however it ended."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from .._adapter import Adapter
-from .._attempt import LOST_ANSWER_STATUSES, Attempt
-from .._contracts import Reply, Usage, Verdict
+from .._attempt import Attempt
+from .._contracts import Reply, Verdict
 from .._errors import ReplyError, WarmprefixError
 from .._events import Event, ModelError, TokenUsage
-from .._state.records import Setup, StateChange
-from .session import Receipt, Session
-
-# The core knows no HTTP library, so it goes by the names of an error's classes.
-_NETWORK_ERROR = re.compile("Transport|Connection|Timeout|OSError")
-_NEVER_CONNECTED = re.compile("Connect(Error|Timeout|or)|ConnectionRefused|PoolTimeout|gaierror|UnsupportedProtocol")
-_MOST_CAUSES = 10
+from .._failures import http_status, may_have_been_served
+from .._state.records import StateChange
+from .._usage import Usage
+from .posting import NO_MESSAGE
+from .session import Receipt, Reporter, Session
 
 _UNKNOWN = Usage(incomplete_requests=1)
 
@@ -28,14 +24,14 @@ class Unanswered(Exception):
 class Bill:
     """One request's cost reaches the saved total and the events once, or they say that it is unknown."""
 
-    def __init__(self, session: Session, setup: Setup, adapter: Adapter, attempt: Attempt, started: float) -> None:
+    def __init__(self, session: Session, report: Reporter, adapter: Adapter, attempt: Attempt, started: float) -> None:
         self.is_posted = False
         self.reply: Reply | None = None
         self._session = session
         self._adapter = adapter
         self._attempt = attempt
         self._started = started
-        self._report = partial(session.emit, setup, started)
+        self._report = report
         self._receipt = Receipt()
         self._has_begun_report = False
 
@@ -70,11 +66,11 @@ class Bill:
                 self._report(event)
             return
 
-        with self._attempt:
-            reply = self.reply or self._partial_reply()
-            usage = counted_usage(self._adapter, reply) if reply else _UNKNOWN
-            verdict = verdict_on(reply) if reply else "unreported"
-        self._count(event, usage, verdict)
+        reply = self.reply or self._billed_part(error)
+        if reply:
+            self._count(event, counted_usage(reply), verdict_on(reply))
+        else:
+            self._count(event, _UNKNOWN, "unreported")
 
     def _count(self, event: ModelError, usage: Usage, verdict: Verdict) -> None:
         if not self._receipt.is_saved:
@@ -91,42 +87,23 @@ class Bill:
             return False
         if self._attempt.has_begun or isinstance(error, ReplyError):
             return True
-        if status := http_status(error):
-            return status in LOST_ANSWER_STATUSES or self._attempt.unanswered > 0
-        names = _class_names(error)
-        return bool(_NETWORK_ERROR.search(names)) and not _NEVER_CONNECTED.search(names)
+        had_lost_try = http_status(error) is not None and self._attempt.unanswered > 0
+        return had_lost_try or may_have_been_served(error)
 
-    def _partial_reply(self) -> Reply | None:
+    def _billed_part(self, error: BaseException) -> Reply | None:
+        if isinstance(error, ReplyError) and error.usage:
+            return Reply(message=NO_MESSAGE, usage=error.usage)
         with suppress(Exception):  # What has come may itself be the failure.
             return self._attempt.partial() if self._attempt.partial else None
         return None
 
 
-def counted_usage(adapter: Adapter, reply: Reply) -> Usage:
+def counted_usage(reply: Reply) -> Usage:
     usage = reply.usage
-    if not usage.input_observed or not usage.output_observed:
-        usage = usage.model_copy(update={"incomplete_requests": 1})
-    if not usage.cache_observed and usage.input_observed and adapter.reports_cache(reply):
-        # No cache figure means a miss here, so that input counts in the hit ratio.
-        usage = usage.model_copy(update={"cache_observed_input_tokens": usage.input_tokens})
-    return usage
+    if usage.input_observed and usage.output_observed:
+        return usage
+    return usage.model_copy(update={"incomplete_requests": 1})
 
 
 def error_name(error: BaseException) -> str:
     return "Abandoned" if isinstance(error, GeneratorExit) else type(error).__name__
-
-
-def http_status(error: BaseException) -> int | None:
-    values = (getattr(error, name, None) for name in ("status_code", "code"))
-    return next((value for value in values if isinstance(value, int)), None)
-
-
-def _class_names(error: BaseException) -> str:
-    """Its own, and its causes'."""
-    names = []
-    cause: BaseException | None = error
-    for _ in range(_MOST_CAUSES):
-        if cause is not None:
-            names += [kind.__name__ for kind in type(cause).__mro__]
-            cause = cause.__cause__
-    return " ".join(names)

@@ -7,7 +7,7 @@ from typing import Any
 from .._adapter import Adapter
 from .._attempt import Attempt
 from .._contracts import Reply
-from .._messages import Message
+from .._memory import digest
 from .._prompt import edits
 from .._prompt.hint import has_expired
 from .._prompt.plan import Plan, plan
@@ -16,7 +16,8 @@ from .._threads import outside_collector
 from . import outcome
 from .billing import Bill
 from .effects import Effect, Flow
-from .posting import Fallbacks, attach, post
+from .fallbacks import Fallbacks
+from .posting import NO_MESSAGE, attach, post
 from .prepare import Intent, prepare, with_expiry, with_output_replanned
 from .session import Session
 from .streaming import read_stream
@@ -31,18 +32,16 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
     resources = session.resources
     adapter = resources.adapter
     given = yield from prepare(session, state, resources, intent)
-    report = partial(session.emit, state.setup, given.time)
+    report = session.reporter(state.setup, given.time)
 
-    attempt = Attempt(managed=True, on_first_chunk=lambda: twin.release(cached=True))
-    with attempt:
-        planned = plan(state, adapter, given)
+    attempt = Attempt(managed=True, report=report, on_first_chunk=lambda: twin.release(cached=True))
+    planned = plan(state, adapter, given)
     fallbacks = Fallbacks(adapter, attempt)
-    bill = Bill(session, state.setup, adapter, attempt, given.time)
+    bill = Bill(session, report, adapter, attempt, given.time)
     body = None
 
     def fail(error: BaseException) -> None:
         twin.release(cached=False)
-        fallbacks.retract()
         _note_overflow(session, adapter, error)
         bill.fail(error, outcome.error_event(planned, error), partial(outcome.verdict, state, adapter, planned, body))
 
@@ -53,9 +52,11 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
             yield Effect(partial(twin.wait, seconds), partial(twin.async_wait, seconds))
 
         if intent.kind != "prewarm" or _is_worth_warming(state, adapter, planned):
-            body = yield from attach(adapter, planned.body, planned.request, attempt, report)
+            body = yield from attach(adapter, planned.body, planned.request, attempt)
+        if attempt.stored_seconds is not None:
+            planned = planned.on_stored_cache(attempt.stored_seconds)
 
-        reply = Reply(message=Message(role="assistant", parts=()))
+        reply = Reply(message=NO_MESSAGE)
         while body is not None:
             try:
                 bill.begin()
@@ -63,17 +64,16 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
                     admit = partial(outcome.admitted, state, adapter, planned)
                     reply = yield from read_stream(intent.stream, adapter, body, attempt, admit)
                 else:
-                    reply = yield from post(adapter, body, attempt)
+                    reply = yield from post(adapter, body, planned.request, attempt)
                 bill.reply = reply
                 break
             except Exception as error:
                 too_late = intent.stream and intent.stream.has_shown_output
-                fallback = None if too_late else fallbacks.after(error)
+                fallback = None if too_late else fallbacks.after(error, planned.request)
                 if fallback is None:
                     raise
-                with attempt:
-                    given = with_output_replanned(fallbacks.applied_to(given), state, resources, intent)
-                    retry = plan(state, adapter, given)
+                given = with_output_replanned(fallbacks.applied_to(given), state, resources, intent)
+                retry = plan(state, adapter, given)
                 if retry.body == body:
                     raise  # What was refused came from the user's own options.
                 report(fallback)
@@ -81,8 +81,7 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
 
         twin.release(cached=True)
         bill.count_lost_tries(partial(outcome.error_event, planned))
-        with attempt:
-            reply, events = outcome.commit(session, bill, state, adapter, planned, body, reply)
+        reply, events = outcome.commit(session, bill, state, adapter, planned, body, reply, attempt)
         attempt.succeeded()
         bill.report(*events)
     except BaseException as error:
@@ -101,10 +100,12 @@ def check_can_send(session: Session, intent: Intent) -> None:
 
 def _twin(state: State, adapter: Adapter, planned: Plan) -> Twin:
     hint = planned.request.prompt_cache
-    coalesces = hint.enabled and state.setup.config.prompt_cache.coalesce_seconds
+    cache = state.setup.config.prompt_cache
+    coalesces = hint.enabled and cache.coalesce_seconds
     is_warm = planned.location is None and not has_expired(state, adapter, hint, planned.given.time)
     return Twin(
-        adapter,
+        digest(adapter.cache_owner, adapter.model, cache.scope),
+        adapter.profile,
         planned.segments if coalesces else (),
         adapter.lifetime(hint),
         warm_segments=planned.shared if is_warm else 0,
@@ -114,7 +115,7 @@ def _twin(state: State, adapter: Adapter, planned: Plan) -> Twin:
 def _is_worth_warming(state: State, adapter: Adapter, planned: Plan) -> bool:
     reported = state.sent.tokens if planned.fingerprint == state.fingerprint else 0
     at_most = sum(segment.size for segment in planned.segments) // _LEAST_BYTES_PER_TOKEN
-    return planned.request.prompt_cache.enabled and (reported or at_most) >= adapter.min_cache_tokens
+    return planned.request.prompt_cache.enabled and (reported or at_most) >= adapter.profile.min_cache_tokens
 
 
 def _note_overflow(session: Session, adapter: Adapter, error: BaseException) -> None:
@@ -142,7 +143,6 @@ def preview(session: Session, intent: Intent) -> Flow[dict[str, Any]]:
     if intent.kind == "send":
         intent = with_expiry(session, intent)
     given = yield from prepare(session, state, resources, intent)
-    with Attempt(managed=True):
-        planned = plan(state, resources.adapter, given)
-        body = resources.adapter.attach(planned.body, planned.request, None)
+    planned = plan(state, resources.adapter, given)
+    body = resources.adapter.attach(planned.body, planned.request, Attempt(managed=True))
     return copy.deepcopy(dict(body or {}))

@@ -1,12 +1,9 @@
 """Conversations that this process has loaded lately. A stateless worker loads each again, a step longer."""
 
-import threading
 from dataclasses import dataclass
 
-from cachetools import LRUCache
-
 from .._adapter import Adapter
-from .._memory import on_reset
+from .._memory import Table, digest
 from .._state.storage import Saved
 
 _MOST_CHARACTERS = 8 * 2**20
@@ -25,23 +22,19 @@ def _weight(loaded: Loaded) -> int:
     return max(len(loaded.saved.text), _MOST_CHARACTERS // _MOST_CONVERSATIONS)
 
 
-_loaded: LRUCache[str, Loaded] = LRUCache(_MOST_CHARACTERS, _weight)
-_lock = threading.Lock()
-on_reset(_loaded.clear)
+_loaded = Table(_MOST_CHARACTERS, size_of=_weight)
 
 
 def earlier_load(text: str) -> Loaded | None:
     """One whose whole text `text` begins with."""
-    with _lock:
-        loaded = _loaded.get(text[:_KEY_CHARACTERS])
+    loaded = _loaded.get(digest(text[:_KEY_CHARACTERS]))
     return loaded if loaded and text.startswith(loaded.saved.text) else None
 
 
 def remember_load(saved: Saved, adapter: Adapter) -> None:
     # A text that ends in the middle of a line might go on in any way.
-    if saved.text.endswith("\n") and len(saved.text) <= _MOST_CHARACTERS:
-        with _lock:
-            _loaded[saved.text[:_KEY_CHARACTERS]] = Loaded(saved, adapter if adapter.reusable else None)
+    if saved.text.endswith("\n"):
+        _loaded.put(digest(saved.text[:_KEY_CHARACTERS]), Loaded(saved, adapter if adapter._is_reusable else None))
 
 
 def same_adapter(earlier: Loaded | None, fresh: Adapter) -> Adapter:

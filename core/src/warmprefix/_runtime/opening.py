@@ -54,7 +54,7 @@ class Arguments:
 
 
 def open_new(given: Arguments) -> Session:
-    return Session(*_begin(given), first_after_load=False)
+    return Session(*_begin(given))
 
 
 def open_text(given: Arguments, text: str) -> Session:
@@ -63,7 +63,7 @@ def open_text(given: Arguments, text: str) -> Session:
     archive, resources = _resume(given, saved)
     route = replace(resources.route, adapter=same_adapter(earlier, resources.adapter))
     remember_load(saved, route.adapter)
-    return Session(archive, replace(resources, route=route), first_after_load=True)
+    return Session(archive, replace(resources, route=route))
 
 
 def open_journal(given: Arguments, path: str | os.PathLike[str]) -> Session:
@@ -81,7 +81,7 @@ def _follow(given: Arguments, journal: Journal, text: str, end: End) -> Session:
     if saved and not archive.state.is_queued("refresh"):
         # Anything may have changed while the process was down, even in mid-turn.
         archive = archive.after(StateChange(queued=(Queued(kind="refresh"),)))
-    return Session(archive.following(journal, end, saved), resources, first_after_load=saved is not None)
+    return Session(archive.following(journal, end, saved), resources)
 
 
 def _begin(given: Arguments) -> tuple[Archive, Resources]:
@@ -159,6 +159,7 @@ def _merged_config(saved: Config, given: Config, gives_layers: bool, own_layers:
     fields = {name: getattr(given, name) for name in given.model_fields_set} | {
         "prompt_cache": saved.prompt_cache.model_copy(update=cache_keys),
         "layers": given.layers if gives_layers else tuple(layer for layer in saved.layers if layer.id not in own_ids),
+        "models": saved.models | given.models,
         "plugins": given.plugins,
     }
     return saved.model_copy(update=fields)
@@ -175,6 +176,6 @@ def fork(parent: Session, at: int | None) -> Session:
     route, setup = old.route_to(state.setup, state.setup.model, None, old.route.options)
     first = edits.fork(replace(state, setup=setup), at)
     archive = Archive.begin(first).with_begun_calls(state.begun_calls)
-    session = Session(archive, replace(old, route=route), parent.first_after_load)
+    session = Session(archive, replace(old, route=route))
     session.reported_window = parent.reported_window
     return session

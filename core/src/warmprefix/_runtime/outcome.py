@@ -4,19 +4,21 @@ from typing import Any
 
 from fnv_hash_fast import fnv1a_32
 
-from .._adapter import Adapter
-from .._attempt import current_attempt
-from .._contracts import Reply, Usage, Verdict
+from .._adapter import Adapter, origin_of
+from .._attempt import Attempt
+from .._contracts import Reply, Verdict
 from .._events import Event, ModelError, ModelRequest, NoteSent, TokenUsage
+from .._failures import http_status
 from .._layers import RenderedLayer, in_order
 from .._messages import Message, detached_message, notes_in
-from .._prompt.hint import BYTES_PER_TOKEN, has_expired
+from .._prompt.hint import has_expired
 from .._prompt.input import admit_reply
 from .._prompt.plan import Plan
 from .._state.records import LastRequest, StateChange
 from .._state.state import State
+from .._usage import BYTES_PER_TOKEN, Usage, reports_reads
 from .._verdict import judge
-from .billing import Bill, counted_usage, error_name, http_status
+from .billing import Bill, counted_usage, error_name
 from .session import LastSend, Session
 
 
@@ -28,10 +30,11 @@ def commit(
     planned: Plan,
     body: dict[str, Any] | None,
     reply: Reply,
+    attempt: Attempt,
 ) -> tuple[Reply, list[Event]]:
     """Keep the step. `body` is what was posted, or None for a prewarm that needed no request."""
     message = admitted(state, adapter, planned, reply.message)
-    usage = reply.usage if body is None else counted_usage(adapter, reply)
+    usage = reply.usage if body is None else counted_usage(reply)
     reply = reply.model_copy(update={"message": message, "usage": usage})
 
     if planned.given.is_ask:
@@ -39,14 +42,14 @@ def commit(
     else:
         with session.lock:
             bill.commit(_change(session, state, planned, reply, _caches_history(state, planned, body)))
-        session.first_after_load = False
         tokens = _prompt_usage(reply).input_tokens
-        session.last_send = LastSend(session.state.sent, planned.request, tokens, current_attempt().state)
+        session.last_send = LastSend(session.state.sent, planned.request, tokens)
     if body is None:
         return reply, [planned.prefix_break] if planned.prefix_break else []
 
     judged = verdict(state, adapter, planned, body, reply)
-    adapter.observe(judged)
+    if attempt.observe:
+        attempt.observe(judged)
     session.has_missed_ping &= judged != "hit"
     reply = reply.model_copy(update={"message": detached_message(message), "verdict": judged})
     return reply, _events(adapter, planned, reply)
@@ -63,7 +66,7 @@ def admitted(state: State, adapter: Adapter, planned: Plan, message: Message) ->
     own_names = {}
     if any(call.name not in names for call in message.tool_calls):
         own_names = {adapter.wire_tool_name(name): name for name in sorted(names)}
-    stamped = message.model_copy(update={"origin": adapter.origin})
+    stamped = message.model_copy(update={"origin": origin_of(adapter)})
     return admit_reply(stamped, state.wire_ids, planned.request.masked_tools, own_names)
 
 
@@ -81,6 +84,7 @@ def _change(session: Session, state: State, planned: Plan, reply: Reply, caches_
         tokens=_prompt_usage(reply).input_tokens if caches_history else 0,
         settings=given.settings_hash,
         reply_id=reply.id,
+        stored_seconds=planned.request.prompt_cache.stored_seconds,
     )
     fields: dict[str, Any] = {
         "sent": sent,
@@ -118,7 +122,7 @@ def verdict(state: State, adapter: Adapter, planned: Plan, body: dict[str, Any] 
     reason = planned.prefix_break.reason if planned.prefix_break else None
     if not hint.enabled:
         return "disabled"
-    if not adapter.reports_cache(reply):
+    if not reports_reads(_prompt_usage(reply)):
         return "unreported"
     if reason == "expired":
         return "expired"
@@ -134,8 +138,8 @@ def verdict(state: State, adapter: Adapter, planned: Plan, body: dict[str, Any] 
         broke=reason is not None and (caches_history or reason != "dynamic"),
         expected=expected,
         expired=has_expired(state, adapter, hint, planned.given.time),
-        minimum=adapter.min_cache_tokens,
-        slack=adapter.slack_tokens,
+        minimum=adapter.profile.min_cache_tokens,
+        slack=adapter.profile.slack_tokens,
     )
 
 

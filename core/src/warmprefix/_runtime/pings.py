@@ -14,13 +14,16 @@ from .._attempt import Attempt
 from .._contracts import Reply, Request, Verdict
 from .._errors import ConversationError
 from .._events import ModelError, ModelRequest, TokenUsage
+from .._failures import http_status
 from .._layers import in_order
 from .._state.records import StateChange
 from .._state.state import State
 from .._threads import outside_collector
+from .._usage import reports_reads
 from .._verdict import judge
-from .billing import Bill, counted_usage, error_name, http_status
+from .billing import Bill, counted_usage, error_name
 from .effects import Effect, Flow, arun, run
+from .fallbacks import refusals_of
 from .posting import attach, post
 from .scheduler import schedule
 from .session import Session
@@ -48,8 +51,7 @@ def keep_warm(session: Session, pings: int) -> Flow[None]:
     if last is None or pings < 1 or session.has_missed_ping or not last.request.prompt_cache.enabled:
         return
     loop = yield Effect(lambda: None, _running_loop)
-    with session.like_last_send():
-        lifetime = session.resources.adapter.lifetime(last.request.prompt_cache)
+    lifetime = session.resources.adapter.lifetime(last.request.prompt_cache)
     _schedule(session, _Wait(weakref.ref(session), loop, last.record.time, lifetime, pings), session.state.used_at)
 
 
@@ -87,27 +89,24 @@ def _ping(session: Session, wait: _Wait) -> Flow[None]:
     if started > state.used_at + wait.lifetime:
         return  # The machine slept. A ping now would pay for a whole write.
 
-    request = _as_ping(last.request)
-    report = partial(session.emit, state.setup, started)
-    attempt = Attempt(managed=True)
-    bill = Bill(session, state.setup, adapter, attempt, started)
+    request = _as_ping(last.request, refusals_of(adapter).features())
+    report = session.reporter(state.setup, started)
+    attempt = Attempt(managed=True, report=report)
+    bill = Bill(session, report, adapter, attempt, started)
     verdict_on = partial(_verdict, state, adapter)
     try:
-        with attempt:
-            encoded = adapter.encode(request)
-        body = yield from attach(adapter, encoded, request, attempt, report)
+        body = yield from attach(adapter, adapter.encode(request), request, attempt)
         billed = None
         if body is not None:
             bill.begin()
-            bill.reply = yield from post(adapter, body, attempt)
+            bill.reply = yield from post(adapter, body, request, attempt)
             bill.count_lost_tries(partial(_error_event, state, request))
-            billed = TokenUsage(usage=counted_usage(adapter, bill.reply), verdict=verdict_on(bill.reply))
+            billed = TokenUsage(usage=counted_usage(bill.reply), verdict=verdict_on(bill.reply))
         with suppress(ConversationError):  # It was closed meanwhile. The events still show what was spent.
             bill.commit(StateChange(usage=billed.usage if billed else None, used=started))
         if billed:
             bill.report(_request_event(state, request, wait.lifetime), billed)
-        with attempt:
-            lifetime = adapter.lifetime(request.prompt_cache)
+        lifetime = adapter.lifetime(request.prompt_cache.model_copy(update={"stored_seconds": attempt.stored_seconds}))
     except BaseException as error:
         event = _error_event(state, request, error)
         outside_collector(partial(bill.fail, error, event, verdict_on))
@@ -120,22 +119,22 @@ def _ping(session: Session, wait: _Wait) -> Flow[None]:
         _schedule(session, replace(wait, lifetime=lifetime, pings_left=wait.pings_left - 1), started)
 
 
-def _as_ping(request: Request) -> Request:
+def _as_ping(request: Request, refused: frozenset[str]) -> Request:
     hint = request.prompt_cache
-    hint = hint.model_copy(update={"previous_end": hint.current_end, "branch_end": 0})
+    hint = hint.model_copy(update={"previous_end": hint.current_end, "branch_end": 0, "refused": refused})
     return request.model_copy(update={"prewarm": True, "prompt_cache": hint})
 
 
 def _verdict(state: State, adapter: Adapter, reply: Reply) -> Verdict:
-    if not adapter.reports_cache(reply):
+    if not reports_reads(reply.prompt_usage or reply.usage):
         return "unreported"
     return judge(
         reply.usage,
         broke=False,
         expected=state.sent.tokens or None,
         expired=False,
-        minimum=adapter.min_cache_tokens,
-        slack=adapter.slack_tokens,
+        minimum=adapter.profile.min_cache_tokens,
+        slack=adapter.profile.slack_tokens,
     )
 
 

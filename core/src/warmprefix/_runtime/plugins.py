@@ -14,6 +14,7 @@ from .._adapter import Adapter
 from .._config import Config
 from .._errors import ConfigError
 from .._events import Event
+from .._formats import find_format
 from .._layers import Layer
 from .._policy import Policy
 from .._tools import Tool, as_tool, tools_by_name
@@ -30,9 +31,12 @@ def find_adapter(name: str, plugins: Iterable[object] = ()) -> type[Adapter]:
 
 
 def check_plugin(group: str, name: str) -> None:
-    """Raise `ConfigError` if a conversation would refuse the entry point `name` of "plugins" or "providers"."""
+    """Raise `ConfigError` if a conversation would refuse the entry point `name` of "plugins" or "providers", or
+    if `name` of "formats" cannot be used."""
     if group == "providers":
         find_adapter(name)
+    elif group == "formats":
+        find_format(name)
     else:
         Plugins([name])
 

@@ -7,6 +7,7 @@ from typing import Any
 from .._contracts import PromptCacheHint
 from .._messages import Part
 from .._policy import Step
+from .fallbacks import refusals_of
 from .session import Session
 
 _DEFAULT_TTL_SECONDS = {"chat": 300, "subagent": 300, "task": 3600}
@@ -25,17 +26,20 @@ def ttl_seconds(session: Session) -> int:
     return default
 
 
+def last_entry_hint(session: Session, ttl: int) -> PromptCacheHint:
+    """For asking the adapter about the entry that the last request left."""
+    refused = refusals_of(session.resources.adapter).features()
+    return PromptCacheHint(ttl_seconds=ttl, refused=refused, stored_seconds=session.state.sent.stored_seconds)
+
+
 def make_step(
     session: Session, input: Sequence[Part], options: Mapping[str, Any] | None, ttl: int, memory: dict[str, Any]
 ) -> Step:
     state, adapter = session.state, session.resources.adapter
-    hint = PromptCacheHint(ttl_seconds=ttl)
+    hint = last_entry_hint(session, ttl)
+    terms = adapter.cache_terms(hint, {**session.resources.route.options, **(options or {})})
     knows_last_use = state.used_at and not state.used_since
     caches = state.setup.config.prompt_cache.enabled
-    with session.like_last_send():
-        lifetime = adapter.lifetime(hint)
-        write_price = adapter.write_price(hint)
-        renewal_price = adapter.renewal_price({**session.resources.route.options, **(options or {})})
     return Step(
         conversation=state.setup.id,
         model=state.setup.model,
@@ -46,9 +50,9 @@ def make_step(
         prompt_tokens=_prompt_tokens(session),
         max_input_tokens=session.window,
         idle_seconds=time.time() - state.used_at if knows_last_use else None,
-        lifetime=lifetime,
-        write_price=write_price,
-        renewal_price=renewal_price if caches else None,
+        lifetime=adapter.lifetime(hint),
+        write_price=terms.write_price,
+        renewal_price=terms.renewal_price if caches else None,
         memory=memory,
         prefix_bytes=sum(size for *_, size in state.head),
     )

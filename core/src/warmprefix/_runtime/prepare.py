@@ -22,8 +22,10 @@ from .._state.options import EXTRA_BODY, storable
 from .._state.records import Checkpoint
 from .._state.state import State
 from .effects import Flow
-from .policy_view import ttl_seconds
+from .fallbacks import refusals_of
+from .policy_view import last_entry_hint, ttl_seconds
 from .render import render_layers
+from .route import private_options
 from .session import Resources, Session
 from .streaming import StreamSource
 
@@ -85,7 +87,8 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
     rendered = yield from render_layers(layers, new_context, state.layers, rerender)
 
     options = {**resources.route.options, **(intent.options or {})}
-    output = _output_plan(state, resources, intent)
+    refused = refusals_of(resources.adapter).features()
+    output = _output_plan(state, resources, intent, refused)
     return PlanInput(
         kind=intent.kind,
         time=time.time(),
@@ -95,20 +98,22 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
         settings_hash=_settings_hash(state, resources.adapter, options, output),
         ttl_seconds=ttl_seconds(session),
         output=output,
+        refused=refused,
         layers=rendered,
         rebuilding_layers=frozenset(layer.id for layer in layers if layer.on_change == "rebuild"),
         restating_layers=frozenset(layer.id for layer in layers if layer.on_change == "restate"),
         checkpoint=_checkpoint(state, resources, layers),
         is_summary=intent.is_summary,
         forbid_calls=intent.forbid_calls,
-        first_after_load=session.first_after_load,
         caches_are_gone=tidies,
         whole_results=() if parts is whole else _unsaved_wholes(state, whole, parts),
     )
 
 
 def with_expiry(session: Session, intent: Intent) -> Intent:
-    gone = caches_are_gone(session.state, session.resources.adapter, ttl_seconds(session), time.time())
+    gone = caches_are_gone(
+        session.state, session.resources.adapter, last_entry_hint(session, ttl_seconds(session)), time.time()
+    )
     return replace(intent, caches_were_gone=gone)
 
 
@@ -120,22 +125,22 @@ def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) ->
 
 def with_output_replanned(given: PlanInput, state: State, resources: Resources, intent: Intent) -> PlanInput:
     """For a retry: the API's own field may be what was refused."""
-    output = _output_plan(state, resources, intent)
+    output = _output_plan(state, resources, intent, given.refused)
     settings_hash = _settings_hash(state, resources.adapter, given.options, output)
     return replace(given, output=output, settings_hash=settings_hash)
 
 
-def _output_plan(state: State, resources: Resources, intent: Intent) -> OutputPlan:
+def _output_plan(state: State, resources: Resources, intent: Intent, refused: frozenset[str]) -> OutputPlan:
     if intent.is_summary:
         return OutputPlan()
     this_call = intent.output.schema if intent.output else None
     with_tools = bool(state.tools or state.declared_tools)
-    return plan_output(resources.adapter, state.setup.output, this_call, with_tools)
+    return plan_output(resources.adapter, state.setup.output, this_call, with_tools, refused)
 
 
 def _settings_hash(state: State, adapter: Adapter, options: Mapping[str, Any], output: OutputPlan) -> int:
     cache = state.setup.config.prompt_cache.model_dump(exclude={"coalesce_seconds"})
-    not_in_body = [path for path in adapter.private_options if not path.endswith(EXTRA_BODY)]
+    not_in_body = [path for path in private_options(adapter) if not path.endswith(EXTRA_BODY)]
     settings = [storable(options, not_in_body), cache]
     if output.field:
         settings.append(output.field)

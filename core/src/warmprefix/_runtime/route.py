@@ -13,6 +13,8 @@ from .._state.options import is_given, needed_again, storable
 from .._state.records import Setup
 from .plugins import Plugins
 
+_PRIVATE_OPTIONS = ("extra_body", "extra_headers", "extra_query", "headers", "query")
+
 
 @dataclass(frozen=True)
 class Route:
@@ -76,6 +78,7 @@ def route_to(
     """The route to `model`, and the setup that saves it. What is not given stays as `old`, or else `setup`, has it."""
     adapter_class = _adapter_class(model, config, plugins)
     provider = provider_of(model)
+    _, _, name = model.partition(":")
     clients = dict(old.clients) if old else {}
     stray = old.stray_client if old else None
     model_clients = dict(old.model_clients) if old else {}
@@ -83,16 +86,16 @@ def route_to(
         own, endpoint = model_clients.get(model, (None, None))
         is_elsewhere = own is not None and endpoint != setup.endpoints.get(provider)
         client = own if is_elsewhere else clients.get(provider)
-    if client is None and stray is not None and adapter_class.takes_client(stray):
+    if client is None and stray is not None and adapter_class(name, stray, config).destination() is not None:
         client, stray = stray, None
-        clients = {name: other for name, other in clients.items() if other is not client}
+        clients = {key: other for key, other in clients.items() if other is not client}
+    adapter = adapter_class(name, client, config)
     if client is not None:
         clients[provider] = client
-        if not adapter_class.takes_client(client):
+        if adapter.destination() is None:
             client, stray = None, client
+            adapter = adapter_class(name, None, config)
 
-    _, _, name = model.partition(":")
-    adapter = adapter_class(name, client, config)
     if client is not None:
         endpoint = _endpoint_hash(adapter)
         model_clients[model] = client, endpoint
@@ -103,7 +106,12 @@ def route_to(
     by_api = {**source.other_options, _api_of(setup.model): source.options}
     merged = by_api.pop(_api_of(model), {}) | given
     route = Route(adapter, merged, by_api, clients, model_clients, stray)
-    return route, _with_options(setup, model, given, adapter.private_options)
+    return route, _with_options(setup, model, given, private_options(adapter))
+
+
+def private_options(adapter: Adapter) -> tuple[str, ...]:
+    """The paths of the options that are never saved."""
+    return _PRIVATE_OPTIONS + (adapter.wire_format.private_fields if adapter.wire_format else ())
 
 
 def _adapter_class(model: str, config: Config, plugins: Plugins) -> type[Adapter]:
@@ -138,4 +146,4 @@ def _api_of(model: str) -> str:
 
 def _endpoint_hash(adapter: Adapter) -> str:
     """A URL may hold a credential, so only this is saved."""
-    return hashlib.sha256(adapter.destination().encode()).hexdigest()[:16]
+    return hashlib.sha256((adapter.destination() or "").encode()).hexdigest()[:16]

@@ -2,14 +2,13 @@
 
 import asyncio
 import heapq
-import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
 from dataclasses import dataclass, field
 
-from .._memory import on_reset
+from .._memory import on_fork, on_reset
 
 Job = Callable[[], futures.Future[None] | None]
 """Does its work and returns None, or starts it on an event loop and returns its future. It must not raise."""
@@ -121,8 +120,7 @@ def _start_afresh() -> None:
 
 
 on_reset(lambda: _scheduler.clear())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)  # A child sends none of its parent's pings.
+on_fork(_start_afresh)  # A child sends none of its parent's pings.
 
 
 def schedule(due: float, job: Job) -> Timer:

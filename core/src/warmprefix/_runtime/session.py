@@ -1,16 +1,18 @@
 """The one mutable thing behind a conversation: its state, what it works with, and its events."""
 
 import threading
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from .._adapter import Adapter, Memo
-from .._attempt import Attempt
+from .._adapter import Adapter
 from .._config import Config
 from .._contracts import Request
 from .._errors import ConversationError
 from .._events import Event
+from .._memo import Memo
 from .._messages import Message, detached_message
 from .._output import Output
 from .._policy import Policy
@@ -24,6 +26,8 @@ from .route import Route, route_to
 from .scheduler import Timer
 
 _NO_CHANGE = StateChange()
+
+Reporter = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,6 @@ class LastSend:
     record: LastRequest
     request: Request
     prompt_tokens: int
-    adapter_state: Any
 
 
 @dataclass
@@ -71,9 +74,8 @@ def _detacher() -> Memo[Message, Message]:
 class Session:
     """An interrupt can come at any call. So what must change together changes with no call in between."""
 
-    def __init__(self, archive: Archive, resources: Resources, first_after_load: bool) -> None:
+    def __init__(self, archive: Archive, resources: Resources) -> None:
         self.resources = resources
-        self.first_after_load = first_after_load
         self.events: list[Event] = []
         self.last_send: LastSend | None = None
         self.next_ping: Timer | None = None
@@ -148,17 +150,22 @@ class Session:
 
     @property
     def window(self) -> int | None:
-        return self.reported_window or self.resources.adapter.max_input_tokens
+        return self.reported_window or self.resources.adapter.profile.max_input_tokens
 
-    def like_last_send(self) -> Attempt:
-        """For asking the adapter about the last send's entry, which may depend on the stored cache that it used."""
-        attempt = Attempt(managed=True)
-        attempt.state = self.last_send.adapter_state if self.last_send else None
-        return attempt
+    def reporter(self, setup: Setup, started: float) -> Reporter:
+        """Emits the events of one request."""
+        _, _, model = setup.model.partition(":")
+        stamp = {
+            "conversation": setup.id,
+            "request": uuid.uuid4().hex,
+            "model": setup.model,
+            "like": setup.config.facts_of(model).get("like") if setup.config.models else None,
+            "time": started,
+        }
+        return partial(self._emit, stamp)
 
-    def emit(self, setup: Setup, started: float, *events: Event) -> None:
+    def _emit(self, stamp: Mapping[str, Any], *events: Event) -> None:
         """One request's events stay together, even when many threads ask."""
-        stamp = {"conversation": setup.id, "model": setup.model, "time": started}
         stamped = [event.model_copy(update=stamp) for event in events]
         with self._emitting:
             self.events += stamped

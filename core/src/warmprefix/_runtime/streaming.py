@@ -128,8 +128,7 @@ def read_stream(
 
 
 def _so_far(attempt: Attempt, text: str, calls: list[ToolCall]) -> Reply:
-    with attempt:
-        reply = attempt.partial() if attempt.partial else None
+    reply = attempt.partial() if attempt.partial else None
     if reply:
         return reply
     texts = [Text(text=text)] if text else []

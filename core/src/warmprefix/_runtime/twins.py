@@ -1,85 +1,78 @@
 """Requests that would each write the same prefix: one goes first, and the others read what it wrote."""
 
 import asyncio
-import os
 import threading
-import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from itertools import accumulate, compress, count
 from operator import attrgetter, mul
 from weakref import WeakValueDictionary
 
-from cachetools import TLRUCache
-
-from .._adapter import Adapter
 from .._fingerprint import Segment
-from .._memory import on_reset
+from .._memory import Table, on_fork, on_reset
+from .._profile import ModelProfile
 from .._prompt.hint import least_worth_sharing
 
 _LOOKBACK_SEGMENTS = 64
 _LAST_MESSAGE_ENDS = 4
 
 
-def _warm_table() -> TLRUCache[Hashable, float]:
-    return TLRUCache(16384, lambda _, seconds, now: now + seconds, lambda: time.time())
-
-
 @dataclass
-class _Prefixes:
+class _Writing:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    warm: TLRUCache[Hashable, float] = field(default_factory=_warm_table)
-    writers: WeakValueDictionary[Hashable, "Twin"] = field(default_factory=WeakValueDictionary)
+    writers: WeakValueDictionary[int, "Twin"] = field(default_factory=WeakValueDictionary)
     """Weak, so that one which an interrupt kept from its release is not waited for ever after."""
 
 
-_prefixes = _Prefixes()
+_writing = _Writing()
+_warm = Table[bool](16_384)
 
 
 def _forget() -> None:
-    global _prefixes
-    _prefixes = _Prefixes()
+    global _writing
+    _writing = _Writing()
 
 
 on_reset(_forget)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget)  # The parent's writers will never finish here.
+on_fork(_forget)  # The parent's writers will never finish here.
 
 
 class Twin:
     """One request's place among those of this process. Make it just before posting, wait, and always `release` it.
 
+    `owner` is a `digest` of the endpoint, credential, model and scope.
     `segments` are those of the body as it will be posted, with their markers. The first `warm_segments` of them are
     known to be cached.
     """
 
-    def __init__(self, adapter: Adapter, segments: Sequence[Segment], lifetime: float, warm_segments: int = 0) -> None:
+    def __init__(
+        self, owner: int, profile: ModelProfile, segments: Sequence[Segment], lifetime: float, warm_segments: int = 0
+    ) -> None:
         self._lifetime = lifetime
-        self._prefixes = _prefixes
+        self._writing = _writing
         self._thread = threading.get_ident()
         self._released: futures.Future[None] = futures.Future()
         self._released.set_running_or_notify_cancel()  # A waiter that is cancelled must not cancel the others.
         self._leader: Twin | None = None
 
-        least = least_worth_sharing(adapter)
-        owner = (adapter.cache_owner, adapter.model, adapter.config.prompt_cache.scope)
+        least = least_worth_sharing(profile)
         # Running sums give every prefix a key and a size in one quick pass. The weights make order count.
         weighted_hashes = map(mul, map(attrgetter("hash"), segments), count(1))
-        digests = list(accumulate(weighted_hashes, initial=0))
+        digests = list(accumulate(weighted_hashes, initial=owner))
         sizes = list(accumulate(map(attrgetter("size"), segments), initial=0))
-        self._entries = {end: (owner, digests[end]) for end in _entry_ends(segments)}
+        self._entries = {end: digests[end] for end in _entry_ends(segments)}
 
         recent = range(max(len(segments) - _LOOKBACK_SEGMENTS, 1), len(segments) + 1)
         warm_end = min(warm_segments, len(segments))
-        with self._prefixes.lock:
+        with self._writing.lock:
             for end in (*self._entries, *recent):
-                if end > warm_end and (owner, digests[end]) in self._prefixes.warm:
+                if end > warm_end and digests[end] in _warm:
                     warm_end = end
             for end, key in self._entries.items():
                 if sizes[end] - sizes[warm_end] < least:
                     continue
-                writer = self._prefixes.writers.setdefault(key, self)
+                writer = self._writing.writers.setdefault(key, self)
                 if writer is not self:
                     self._leader = writer  # The last one found shares the most.
 
@@ -103,14 +96,14 @@ class Twin:
         """Let the waiting requests go: with `cached`, because the reply has begun. Only the first call counts."""
         if self._released.done():  # Before the lock too, since a stream's finaliser comes here.
             return
-        with self._prefixes.lock:
+        with self._writing.lock:
             if self._released.done():
                 return
             for key in self._entries.values():
                 if cached:
-                    self._prefixes.warm[key] = self._lifetime
-                if self._prefixes.writers.get(key) is self:
-                    del self._prefixes.writers[key]
+                    _warm.put(key, True, self._lifetime)
+                if self._writing.writers.get(key) is self:
+                    del self._writing.writers[key]
             self._leader = None
             self._released.set_result(None)
 

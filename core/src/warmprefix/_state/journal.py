@@ -12,6 +12,7 @@ from typing import NamedTuple
 from weakref import WeakSet
 
 from .._errors import StorageError
+from .._memory import on_fork
 from .storage import HEADERS, decode, header_version
 
 _HEADER_BYTES = 4096
@@ -172,4 +173,4 @@ else:
         for journal in list(_open_journals):
             journal.close()
 
-    os.register_at_fork(after_in_child=_close_inherited)
+    on_fork(_close_inherited)

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from .._config import Config
-from .._contracts import Usage
 from .._fingerprint import SegmentHash
 from .._layers import Mode, RenderedLayer, Role, join
 from .._messages import Message, NoteReason, Part, Text, ToolResult
 from .._model import Frozen, unstored_default
 from .._output import OutputSchema
 from .._tools import Tool
+from .._usage import Usage
 
 
 def _with_unknown_owners(names: Any) -> Any:
@@ -124,6 +124,8 @@ class LastRequest(Frozen):
     settings: int = 0
     """A hash of the options and configuration."""
     reply_id: str | None = None
+    stored_seconds: int | None = unstored_default(None)
+    """What was left of the stored cache that it went with."""
 
 
 class ClearedResults(Frozen):

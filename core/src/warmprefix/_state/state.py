@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 
-from .._contracts import Usage, total_usage
 from .._fingerprint import SegmentHash
 from .._layers import RenderedLayer
 from .._messages import Message, Part, Text, ToolCall, ToolResult, input_text, notes_in, starts_turn, without_notes
 from .._text import QUOTE_TAG
 from .._tools import Tool
+from .._usage import Usage, total_usage
 from .records import LastRequest, Prefix, Queued, Setup, StateChange
 
 SUMMARY_HEADING = "A summary of the conversation so far:\n"

@@ -1,64 +1,95 @@
 """The public names for authors of adapters, policies and tools, beyond those in `warmprefix` itself."""
 
-from .._adapter import Memo, Report
+from .._adapter import Abilities, CacheTerms
 from .._attempt import Attempt, current_attempt
 from .._contracts import Overflow
 from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
+from .._failures import error_text, http_status, may_have_been_served, read_overflow
 from .._fingerprint import Location, Segment, compare, fingerprint
-from .._memory import on_reset, reset_memory
+from .._formats import find_format, installed_formats, route_path
+from .._memo import Memo
+from .._memory import Table, digest, on_fork, on_reset, reset_memory
 from .._messages import is_text_type
+from .._models import find_profile
 from .._policy import Action, Policy, Step
+from .._profile import ModelProfile
 from .._prompt.line_diff import line_diff
 from .._prompt.notes import escape_notes, note_text
+from .._refusals import Refusals
 from .._runtime.plugins import check_plugin, find_adapter
 from .._runtime.scheduler import arun_due_pings, run_due_pings
 from .._runtime.twins import Twin
+from .._threads import outside_collector
+from .._usage import BYTES_PER_TOKEN, reports_reads
 from .._verdict import judge
-from ._collector import Collector, EventCollector
+from .._wire_format import CacheUse, ReplyUsage, StoredCache, System, WireFormat, latest_fields
+from ._collector import EventCollector
 from ._media import file_as_text, media_type_of
 from ._names import respell
 from ._schemas import closed_schema, object_schema
 from ._sdk import Body, SdkAdapter
 
 __all__ = [
+    "BYTES_PER_TOKEN",
+    "Abilities",
     "Action",
     "Attempt",
     "Body",
     "CacheFallback",
     "CacheStorage",
-    "Collector",
+    "CacheTerms",
+    "CacheUse",
     "EventCollector",
     "Location",
     "Memo",
     "ModelError",
+    "ModelProfile",
     "ModelRequest",
     "NoteSent",
     "Overflow",
     "Policy",
     "PrefixBreak",
-    "Report",
+    "Refusals",
+    "ReplyUsage",
     "SdkAdapter",
     "Segment",
     "Step",
+    "StoredCache",
+    "System",
+    "Table",
     "TokenUsage",
     "Twin",
+    "WireFormat",
     "arun_due_pings",
     "check_plugin",
     "closed_schema",
     "compare",
     "current_attempt",
+    "digest",
+    "error_text",
     "escape_notes",
     "file_as_text",
     "find_adapter",
+    "find_format",
+    "find_profile",
     "fingerprint",
+    "http_status",
+    "installed_formats",
     "is_text_type",
     "judge",
+    "latest_fields",
     "line_diff",
+    "may_have_been_served",
     "media_type_of",
     "note_text",
     "object_schema",
+    "on_fork",
     "on_reset",
+    "outside_collector",
+    "read_overflow",
+    "reports_reads",
     "reset_memory",
     "respell",
+    "route_path",
     "run_due_pings",
 ]

@@ -1,19 +1,15 @@
 """The SDKs' default clients, which the conversations of a process share."""
 
 import asyncio
+import math
 import os
-import threading
 from collections.abc import AsyncGenerator, Callable, Hashable
 from typing import Any
 
-from cachetools import LRUCache
+from .._memory import Table
 
-from .._memory import on_reset
-
-_clients: LRUCache[Hashable, Any] = LRUCache(16)
+_clients = Table[Any](16)  # Keyed by objects, since a client serves only its own process.
 _closers: dict[Hashable, AsyncGenerator[None, None]] = {}
-_lock = threading.Lock()
-on_reset(_clients.clear)
 
 
 def default_client(create: Callable[[bool], Any], asynchronous: bool, environment: tuple[str, ...]) -> Any:
@@ -21,14 +17,12 @@ def default_client(create: Callable[[bool], Any], asynchronous: bool, environmen
     loop = asyncio.get_running_loop() if asynchronous else None
     variables = tuple((name, os.environ[name]) for name in os.environ if name.startswith(environment))
     key = (create, loop, os.getpid(), variables)
-    with _lock:
-        client = _clients.get(key)
+    client = _clients.get(key)
     if client is not None:
         return client
 
     client = create(asynchronous)
-    with _lock:
-        _clients[key] = client
+    _clients.put(key, client, math.inf)
     if asynchronous:
         _close_with_loop(key, client)
     return client
@@ -41,8 +35,7 @@ def _close_with_loop(key: Hashable, client: Any) -> None:
         try:
             yield
         finally:
-            with _lock:
-                _clients.pop(key, None)
+            _clients.pop(key)
             del _closers[id(client)]
             await getattr(client, "aio", client).__aexit__(None, None, None)
 

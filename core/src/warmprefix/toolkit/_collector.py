@@ -2,23 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any
 
 from .._contracts import StreamEvent
 
 
-class Collector(Protocol):
-    """Builds a whole response from the chunks of a stream."""
-
-    def feed(self, chunk: Any) -> str:
-        """Take a chunk and return the visible text that it adds."""
-
-    def finish(self) -> Any:
-        """The response, or None if the stream ended early."""
-
-
 class EventCollector(ABC):
-    """A `Collector` that also tells of thinking and calls, and of what a stopped stream has so far."""
+    """Builds a whole response from the chunks of a stream, and tells of its text, thinking and calls."""
 
     @abstractmethod
     def read(self, chunk: Any) -> Iterable[StreamEvent]:
@@ -31,7 +21,3 @@ class EventCollector(ABC):
     @abstractmethod
     def finish(self) -> Any:
         """The response, or None if the stream ended early."""
-
-    def feed(self, chunk: Any) -> str:
-        """Take a chunk and return the visible text that it adds."""
-        return "".join(event.text for event in self.read(chunk) if event.type == "text")

@@ -5,7 +5,8 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
-from .._attempt import LOST_ANSWER_STATUSES, current_attempt
+from .._attempt import current_attempt
+from .._failures import LOST_ANSWER_STATUSES
 
 
 def observe(http_client: Any) -> None:

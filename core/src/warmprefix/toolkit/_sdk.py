@@ -1,35 +1,23 @@
 """A base for adapters on an SDK with twin sync and async clients, so that each flow is written once."""
 
-import hashlib
-import re
 import threading
-import time
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Generator, Hashable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Generator, Hashable, Iterable
 from contextlib import aclosing
 from operator import attrgetter
 from typing import Any, ClassVar
 
-from cachetools import TTLCache
-
-from .._adapter import Adapter, Memo, StreamItem
+from .._adapter import Adapter, StreamItem
 from .._attempt import current_attempt
 from .._config import Config
 from .._contracts import Reply, Request
 from .._errors import ConfigError, ConversationError, ReplyError
-from .._events import CacheFallback
-from .._memory import on_reset
+from .._memo import Memo
+from .._memory import digest
 from .._messages import Message
 from ._clients import default_client
-from ._collector import Collector, EventCollector
+from ._collector import EventCollector
 from ._http import observe
-
-# The clock is looked up at each use, since tests replace it.
-_refusals: TTLCache[Hashable, bool] = TTLCache(maxsize=4096, ttl=24 * 3600, timer=lambda: time.time())
-_refusals_lock = threading.Lock()
-_any_refusal = threading.Event()  # Most processes never see one, and each request asks about a dozen features.
-on_reset(_refusals.clear)
-on_reset(_any_refusal.clear)
 
 
 class Body(dict[str, Any]):
@@ -41,12 +29,17 @@ class Body(dict[str, Any]):
 
 
 class SdkAdapter(Adapter):
-    """Supplies the calls, the streams, a shared default client and the memory of refusals."""
+    """Supplies the calls, the streams, a shared default client, and an encoding of each message that is made once.
+
+    A later `loads` of a conversation may use the same object, even after `close`, so keep nothing of one on it.
+    """
 
     environment: ClassVar[tuple[str, ...]]
     """How the variables that configure the SDK's default client begin."""
     client_method: ClassVar[str | None] = None
     """What `post` calls, such as `messages.create`. A client without it is another provider's."""
+
+    _is_reusable = True
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
@@ -69,24 +62,24 @@ class SdkAdapter(Adapter):
         """Make the SDK call. On an async client the result is awaitable."""
 
     @abstractmethod
-    def collector(self) -> Collector:
-        """A fresh collector for one stream. An `EventCollector` gives thinking and calls too."""
+    def collector(self) -> EventCollector:
+        """A fresh collector for one stream."""
 
     @property
     @abstractmethod
     def endpoint(self) -> str:
         """The base URL, found without building a client."""
 
-    @classmethod
-    def takes_client(cls, client: Any) -> bool:
-        """Whether it has `client_method`."""
+    def _takes_client(self) -> bool:
         try:
-            return cls.client_method is None or callable(attrgetter(cls.client_method)(client))
+            return self.client_method is None or callable(attrgetter(self.client_method)(self.client))
         except AttributeError:
             return False
 
-    def destination(self) -> str:
+    def destination(self) -> str | None:
         """The endpoint of the user's client, or else of the default one, which is built to find out."""
+        if self.client is not None and not self._takes_client():
+            return None
         adapter = self
         if self.client is None:
             adapter = type(self)(self.model, default_client(self.new_client, False, self.environment), self.config)
@@ -96,8 +89,7 @@ class SdkAdapter(Adapter):
     def cache_owner(self) -> Hashable:
         """The endpoint, and a hash of the client's key. Override it if your SDK keeps that elsewhere."""
         secrets = [getattr(self.client, name, None) for name in ("api_key", "auth_token", "aws_access_key")]
-        credential = repr([secret for secret in secrets if isinstance(secret, str)])
-        return self.identity, self.endpoint, hashlib.sha256(credential.encode()).hexdigest()
+        return self.identity, self.endpoint, digest(*(secret for secret in secrets if isinstance(secret, str)))
 
     def sdk_client(self, asynchronous: bool) -> Any:
         """The user's client, or else a default one that the process shares. None if only sync is at hand."""
@@ -130,8 +122,8 @@ class SdkAdapter(Adapter):
         return await self._post(client, body, False)
 
     def stream(self, body: dict[str, Any]) -> Generator[StreamItem, None, None]:
-        """Stream through the sync client. A subclass that wraps this gets only text and the reply."""
-        reader = _StreamReader(self, wrapped=type(self).stream is not SdkAdapter.stream)
+        """Stream through the sync client."""
+        reader = _StreamReader(self)
         chunks = self._post(self.sdk_client(False), body, True)
         try:
             for chunk in chunks:
@@ -143,15 +135,13 @@ class SdkAdapter(Adapter):
     async def astream(self, body: dict[str, Any]) -> AsyncGenerator[StreamItem, None]:
         """Stream through the async client, or through the user's sync one in a thread."""
         client = self.sdk_client(True)
-        wrapped = type(self).astream is not SdkAdapter.astream
         if client is None:
             async with aclosing(super().astream(body)) as items:
                 async for item in items:
-                    if not wrapped or isinstance(item, str | Reply):
-                        yield item
+                    yield item
             return
 
-        reader = _StreamReader(self, wrapped)
+        reader = _StreamReader(self)
         chunks = await self._post(client, body, True)
         try:
             async for chunk in chunks:
@@ -161,47 +151,6 @@ class SdkAdapter(Adapter):
             close = chunks.aclose if isinstance(chunks, AsyncGenerator) else chunks.close
             await close()
         yield reader.reply()
-
-    def refused(self, feature: str) -> bool:
-        """Whether this request must go without `feature`."""
-        if feature in current_attempt().dropped:
-            return True
-        if not _any_refusal.is_set():
-            return False
-        with _refusals_lock:
-            return self._refusal_key(feature) in _refusals
-
-    def refusal(self, error: Exception, patterns: Mapping[str, str]) -> CacheFallback | None:
-        """Drop the first feature whose pattern is in a 400 or 422 error, a gateway's nested one included.
-
-        If the retry works, that holds for this endpoint, credential and model, in the whole process, for a day.
-        """
-        status = getattr(error, "status_code", None)
-        if status not in (400, 422):
-            return None
-        message = f"{error} {getattr(error, 'body', '')}"
-        feature = next((name for name, pattern in patterns.items() if re.search(pattern, message, re.I)), None)
-        if feature is None:
-            return None
-
-        def remember() -> None:
-            with _refusals_lock:
-                _refusals[self._refusal_key(feature)] = True
-            _any_refusal.set()
-
-        attempt = current_attempt()
-        attempt.dropped.add(feature)
-        attempt.on_success(remember)
-        return CacheFallback(feature=feature, reason=f"refused with {status}")
-
-    def retract(self, fallback: CacheFallback) -> None:
-        """Forget a refusal that was remembered outside an attempt. Within one, nothing is remembered yet."""
-        if fallback.feature not in current_attempt().dropped:
-            with _refusals_lock:
-                _refusals.pop(self._refusal_key(fallback.feature), None)
-
-    def _refusal_key(self, feature: str) -> Hashable:
-        return self.cache_owner, self.model, feature
 
     def split_options(
         self, request: Request, transport: Iterable[str], reserved: Iterable[str]
@@ -222,30 +171,16 @@ class SdkAdapter(Adapter):
 class _StreamReader:
     """What the sync and the async stream do with each chunk."""
 
-    def __init__(self, adapter: SdkAdapter, wrapped: bool) -> None:
+    def __init__(self, adapter: SdkAdapter) -> None:
         self._adapter = adapter
         self._collector = adapter.collector()
-        self._attempt = current_attempt()
-        self._begun = False
         self._collecting = threading.Lock()  # A stop takes what there is, while another thread may be reading on.
-        # Code written for text and replies alone must not meet events.
-        self._gives_events = self._attempt.managed and not wrapped
-        self._attempt.partial = self._partial
+        current_attempt().partial = self._partial
 
-    def read(self, chunk: Any) -> Iterator[StreamItem]:
-        if not self._begun:
-            self._begun = True
-            self._attempt.first_chunk()
-        if self._gives_events and isinstance(self._collector, EventCollector):
-            with self._collecting:
-                events = list(self._collector.read(chunk))  # The collector takes the whole chunk before anyone stops.
-            yield from events
-            if not events:
-                yield ""  # So that a stop is noticed even during a long tool call.
-            return
-        text = self._collector.feed(chunk)
-        if text:
-            yield text
+    def read(self, chunk: Any) -> list[StreamItem]:
+        with self._collecting:
+            events: list[StreamItem] = list(self._collector.read(chunk))
+        return events or [""]  # So that the response is seen to begin, and a stop is noticed during a long tool call.
 
     def reply(self) -> Reply:
         raw = self._collector.finish()
@@ -255,5 +190,5 @@ class _StreamReader:
 
     def _partial(self) -> Reply | None:
         with self._collecting:
-            raw = self._collector.partial() if isinstance(self._collector, EventCollector) else None
+            raw = self._collector.partial()
         return None if raw is None else self._adapter.decode(raw)

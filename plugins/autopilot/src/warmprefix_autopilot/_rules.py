@@ -22,7 +22,7 @@ _MOST_STEPS_TO_KEEP = 2
 
 
 def is_cached(step: Step) -> bool:
-    return step.prompt_tokens is None or step.prompt_tokens >= step.adapter.min_cache_tokens
+    return step.prompt_tokens is None or step.prompt_tokens >= step.adapter.profile.min_cache_tokens
 
 
 def can_ping_instead(step: Step) -> bool:
@@ -52,7 +52,7 @@ def clearing_pays(step: Step, sizes: Sizes, limit: int | None) -> bool:
     if step.idle_seconds is not None and step.idle_seconds > step.lifetime:
         return True  # The entry is lost anyway.
 
-    read_price = step.adapter.cache_read_price or _USUAL_READ_PRICE
+    read_price = step.adapter.profile.read_price or _USUAL_READ_PRICE
     rewrite = ((step.write_price or 1.0) - read_price) * (sizes.tokens - dead)
     if limit and read_price * _reads_saved_by_putting_off(sizes, dead, limit) < rewrite:
         return False

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from operator import is_
 
 from warmprefix import File, Message, Text, ToolCall, ToolResult
-from warmprefix.toolkit import Step, is_text_type
+from warmprefix.toolkit import BYTES_PER_TOKEN, Step, is_text_type
 
-BYTES_PER_TOKEN = 4  # In UTF-8, so that scripts with more tokens for each character count for more.
 _TOKENS_PER_FILE = 1500  # About an image's, or a page's.
 _SHORT_RESULT_TOKENS = 30  # No longer than the line that would replace it.
 

@@ -20,6 +20,7 @@ from .output.as_json import print_json
 from .output.page import check_page, write_page
 from .output.text import print_report
 from .output.wording import count, left_out, percent
+from .providers import missing_packages
 from .terminal import InputError, err, out, printable
 
 __all__ = ["CauseTotal", "explain", "print_explanation", "saving_from"]
@@ -98,6 +99,8 @@ def _open_report(files: list[LogFile], model: str, prices: Prices, skips: _Skips
             err.print(f"Skipped {skips.count:,} lines in all.")
         if report.empty and report.left_out:
             raise InputError(f"No model request was found. {left_out(report)}")
+        if report.empty and missing_packages():
+            err.print(f"Requests to some APIs cannot be read without {', '.join(missing_packages())}.")
         if report.empty:
             raise InputError(
                 "No model request was found. Give a log of warmprefix_record, LiteLLM, OpenTelemetry, Claude Code "

@@ -11,19 +11,18 @@ from typing import Annotated, Literal
 import typer
 
 from warmprefix import Config, ConfigError, Conversation, Layer, LayerError, RenderContext
-from warmprefix.toolkit import check_plugin
+from warmprefix.toolkit import BYTES_PER_TOKEN, check_plugin
 
 from .providers import OFFLINE_MODEL, Offline
 from .terminal import out, printable, table
 
 _CLOCK_TICK = 1.05  # Long enough for a layer that shows the time in seconds to differ.
-_BYTES_PER_TOKEN = 4
 
 
 def plugins() -> None:
     """List the installed providers and plugins, and say which of them a conversation would refuse."""
     rows = table("", "kind", "name", "package", "state")
-    for group in ("providers", "plugins"):
+    for group in ("providers", "formats", "plugins"):
         for entry in sorted(entry_points(group=f"warmprefix.{group}"), key=lambda entry: entry.name):
             try:
                 check_plugin(group, entry.name)
@@ -100,7 +99,7 @@ def _cells(layer: Layer, text: str, is_unstable: bool) -> list[str]:
         remark = "empty, left out"
     elif layer.checkpoint:
         remark = "checkpoint"
-    return [str(layer.priority), printable(layer.id), layer.role, f"{size:,}", f"{size // _BYTES_PER_TOKEN:,}", remark]
+    return [str(layer.priority), printable(layer.id), layer.role, f"{size:,}", f"{size // BYTES_PER_TOKEN:,}", remark]
 
 
 def _render(layer: Layer, context: RenderContext) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from warmprefix import Conversation, Usage, WarmprefixError
-from warmprefix.toolkit import PrefixBreak, TokenUsage
+from warmprefix.toolkit import PrefixBreak, TokenUsage, reset_memory
 
 from .explaining.report import Report
 from .logs.entries import Entry
@@ -99,10 +99,7 @@ def _play_all(traces: list[Trace], model: str, make_client: Callable[[], Any], *
     except Exception as error:
         raise InputError(f"The request failed: {type(error).__name__}: {error}") from error
     finally:
-        if model.startswith("gemini:"):
-            from warmprefix_gemini import close_caches
-
-            close_caches()
+        reset_memory()  # It deletes any stored caches.
     return runs
 
 

@@ -1,15 +1,16 @@
-"""How much of a prompt to cache. The adapter places the markers and keys."""
+"""How much of a prompt to cache. The format places the markers and keys."""
 
 import hashlib
+from functools import partial
 
 from pydantic_core import to_json
 
 from warmprefix import PromptCacheHint
-from warmprefix.toolkit import Segment, Twin
+from warmprefix.toolkit import Segment, System, Twin, digest
 
-from ._apis import Json, System
-from ._prompt import Prompt
+from ._prompt import GivenPrompt
 from ._reuse import Prefixes, worth_writing
+from ._target import Json
 
 _PATIENCE = 4
 _PATIENCE_IN_MID_CONVERSATION = 2
@@ -19,20 +20,20 @@ _NO_SYSTEM = System({}, [])
 class Caching:
     """One request's plan. Making it counts as having sent the prompt."""
 
-    def __init__(self, prompt: Prompt) -> None:
+    def __init__(self, prompt: GivenPrompt) -> None:
         self._prompt = prompt
-        self._adapter = prompt.target.adapter
-        self._lifetime = self._adapter.lifetime(PromptCacheHint())
+        self._format = prompt.target.format
+        self._lifetime = self._format.lifetime(PromptCacheHint())
         self._prefixes = Prefixes(self._lifetime)
         self._has_own_markers = prompt.tail_has_markers or prompt.head_has_markers
 
         owner, length = prompt.target.owner, len(prompt.history)
-        tools_hash = hash((owner, prompt.tools.hash))
+        tools_hash = digest(owner, prompt.tools.hash)
         self._last_reply = next(prompt.history.replies(), range(0))
         # New conversations bring new prompts. One that changes in mid-conversation is likely to change again.
         patience = min(self._patience(), _PATIENCE_IN_MID_CONVERSATION) if self._last_reply else self._patience()
-        self._writes_tools = worth_writing((owner, "tools"), self._prefixes.was_sent(tools_hash), patience)
-        self._writes_head = worth_writing((owner, "head"), self._prefixes.was_sent(prompt.head_hash), patience)
+        self._writes_tools = worth_writing(digest(owner, "tools"), self._prefixes.was_sent(tools_hash), patience)
+        self._writes_head = worth_writing(digest(owner, "head"), self._prefixes.was_sent(prompt.head_hash), patience)
         self._previous_end = self._find_previous_end()
         self._current_end = self._find_current_end() if self._writes_head else 0
         self._prefixes.add([tools_hash, prompt.head_hash, prompt.hash(length), ~prompt.hash(length - 1)])
@@ -58,52 +59,53 @@ class Caching:
             return length - 1
         return length if worth_writing(prompt.head_hash, came_back, self._patience()) else 0
 
-    def mark(self, body: Json) -> Json:
+    def mark(self, body: Json, refused: frozenset[str]) -> Json:
         """`body` is the prompt's."""
-        prompt, api = self._prompt, self._prompt.target.api
+        prompt, api = self._prompt, self._prompt.target.format
         hint = PromptCacheHint(
             stable_prefix_key=self._routing_key(),
             previous_end=prompt.wire_end(self._previous_end),
             current_end=prompt.wire_end(self._current_end),
+            refused=refused,
         )
         if self._writes_head:
-            return self._adapter.mark_body(body, hint)
+            return api.mark(body, hint)
 
-        # The adapter takes the system text for stable, so it is shown none.
+        # The format takes the system text for stable, so it is shown none.
         bare = api.join(body, _NO_SYSTEM, [])
-        marked = self._adapter.mark_body(bare, PromptCacheHint(stable_prefix_key=hint.stable_prefix_key))
-        unwanted = [api.history_field]
-        if self._has_own_markers or not self._writes_tools:
-            unwanted.append("tools")
-        return body | {name: value for name, value in marked.items() if name not in unwanted}
+        marked = api.mark(bare, PromptCacheHint(stable_prefix_key=hint.stable_prefix_key, refused=refused))
+        if prompt.tools.items and (self._has_own_markers or not self._writes_tools):
+            marked = api.with_tools(marked, prompt.tools.items)
+        return body | {name: value for name, value in marked.items() if name != api.history_field}
 
     def _routing_key(self) -> str:
         """A new key loses the whole cache. So it covers only the first tool, without which all is lost anyway."""
         first_tool = self._prompt.tools.items[0] if self._prompt.tools.items else {}
-        name = (first_tool.get("function") or first_tool).get("name")
-        return hashlib.sha256(to_json([self._adapter.model, name])).hexdigest()[:32]
+        name = self._format.tool_name(first_tool)
+        return hashlib.sha256(to_json([self._format.model, name])).hexdigest()[:32]
 
     def twin(self, marked: Json) -> Twin | None:
         """The request's place among those that would write the same prefix. None if it writes nothing of note."""
         if not self._writes_head:
             return None
-        prompt, api = self._prompt, self._prompt.target.api
+        prompt, api = self._prompt, self._prompt.target.format
         system, messages = api.split(marked)
         ends = (self._current_end, self._previous_end)
         cached_end = next((end for end in ends if end and self._prefixes.is_cached(prompt.hash(end))), 0)
         start, stop = (max(prompt.wire_end(end) - len(system.items), 0) for end in (cached_end, self._current_end))
+        twin_of = partial(Twin, prompt.target.owner, api.profile)
         if not cached_end:
-            return Twin(self._adapter, self._segments(api.join(marked, system, messages[:stop])), self._lifetime)
+            return twin_of(self._segments(api.join(marked, system, messages[:stop])), self._lifetime)
 
         # One segment stands for all that is cached, so a long history is not cut again on each request.
         cached = Segment("messages", 0, prompt.hash(cached_end), 0, None, None)
-        added = self._segments(api.join(marked | {"tools": []}, _NO_SYSTEM, messages[start:stop]))
-        return Twin(self._adapter, [cached, *added], self._lifetime, warm_segments=1)
+        added = self._segments(api.join(api.with_tools(marked, []), _NO_SYSTEM, messages[start:stop]))
+        return twin_of([cached, *added], self._lifetime, warm_segments=1)
 
     def _segments(self, body: Json) -> list[Segment]:
-        segments = self._adapter.segments(body) or []
+        segments = self._format.segments(body)
         # Where writes are billed, entries exist only at markers, and OpenAI puts one of its own at the end.
-        bills_writes = (self._adapter.write_price(PromptCacheHint()) or 1) > 1
+        bills_writes = (self._format.profile.lifetime(self._lifetime).write_price or 1) > 1
         if segments and bills_writes and self._current_end:
             segments[-1] = segments[-1]._replace(marker=True)
         return segments

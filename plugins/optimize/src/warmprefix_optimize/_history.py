@@ -1,41 +1,42 @@
 """Hashes of a history that are cheap enough to take of every message, on every request.
 
-An adapter's segments cost several times as much, since they know every spelling of a prompt. Here a spelling that is
+A format's segments cost several times as much, since they know every spelling of a prompt. Here a spelling that is
 not recognised only makes a request look new.
 """
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pydantic_core import to_json
 
-from ._apis import MARKER_FIELDS, Api, Json
+from warmprefix.toolkit import WireFormat, digest
 
-# Quotes inside a JSON string are escaped, so this finds only keys.
-_MARKER = re.compile(rb'cache_(?:control|breakpoint)":\{')
+from ._target import Json
+
 _CHUNK = 16  # Messages that are serialised in one call, which costs more than a short message does.
 
 
 class History:
     """A body's messages, without its system prompt."""
 
-    def __init__(self, api: Api, messages: list[Json]) -> None:
+    def __init__(self, api: WireFormat, messages: list[Json]) -> None:
         self.messages = messages
         self._api = api
         self.has_markers = False
         chunks = [self._spell(start, start + _CHUNK) for start in range(0, len(messages), _CHUNK)]
         self.size = sum(map(len, chunks))
-        self._chunk_hashes = tuple(map(hash, chunks))
+        self._chunk_hashes = tuple(map(digest, chunks))
         self._hashes: dict[int, int] = {}
 
     def _spell(self, start: int, end: int) -> bytes:
         messages = self.messages[start:end]
         spelling = to_json([_with_plain_text(message) for message in messages])
-        if not _MARKER.search(spelling):
+        if not _spells_marker(self._api, spelling):
             return spelling
         self.has_markers = True
-        unmarked = [_unmarked(message) if has_markers(message) else message for message in messages]
+        unmarked = [self._api.unmarked(message) if has_markers(self._api, message) else message for message in messages]
         return to_json([_with_plain_text(message) for message in unmarked])
 
     def __len__(self) -> int:
@@ -45,7 +46,7 @@ class History:
         """Of the first `end` messages, wherever their markers stand."""
         if end not in self._hashes:
             whole_chunks = end // _CHUNK
-            self._hashes[end] = hash((self._chunk_hashes[:whole_chunks], self._spell(whole_chunks * _CHUNK, end)))
+            self._hashes[end] = digest(self._chunk_hashes[:whole_chunks], self._spell(whole_chunks * _CHUNK, end))
         return self._hashes[end]
 
     def replies(self) -> Iterator[range]:
@@ -59,12 +60,18 @@ class History:
                 end = None
 
 
-def has_markers(value: Any) -> bool:
-    return _MARKER.search(to_json(value)) is not None
+def has_markers(api: WireFormat, value: Any) -> bool:
+    return _spells_marker(api, to_json(value))
 
 
-def hash_unmarked(value: Any) -> int:
-    return hash(to_json(_unmarked(value)))
+def _spells_marker(api: WireFormat, spelling: bytes) -> bool:
+    """Quotes inside a JSON string are escaped, so this finds only keys."""
+    return any(_marker_pattern(name).search(spelling) for name in api.marker_fields)
+
+
+@cache
+def _marker_pattern(name: str) -> re.Pattern[bytes]:
+    return re.compile(b'%b":(?!null)' % re.escape(name).encode())
 
 
 def _with_plain_text(message: Json) -> Json:
@@ -74,11 +81,3 @@ def _with_plain_text(message: Json) -> Json:
     if type(content) is list and len(content) == 1 and len(content[0]) == 2 and "text" in content[0]:
         return message | {field: content[0]["text"]}
     return message
-
-
-def _unmarked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _unmarked(item) for name, item in value.items() if name not in MARKER_FIELDS}
-    if isinstance(value, list | tuple):
-        return [_unmarked(item) for item in value]
-    return value

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from warmprefix.toolkit import escape_notes, line_diff, note_text
+from warmprefix.toolkit import System, WireFormat, digest, escape_notes, line_diff, note_text
 
-from ._apis import Api, Json, System
 from ._history import History
+from ._target import Json
 
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +")
 _SHORT_DIFF = 500
@@ -75,24 +75,24 @@ class Pin:
         return sum(sys.getsizeof(value) + _NOTE_BYTES for value in own)
 
 
-def first_pin(api: Api, system: System, text: str, history: History, tools_hash: int) -> Pin:
+def first_pin(api: WireFormat, system: System, text: str, history: History, tools_hash: int) -> Pin:
     return Pin(
         length=len(history),
         history_hash=history.hash(len(history)),
         tools_hash=tools_hash,
-        text_hash=hash(text),
+        text_hash=digest(text),
         system=to_json(system),
         forged=_find_forged(api, history, 0),
     )
 
 
-def next_pin(api: Api, earlier: Pin, text: str, history: History, notes_in_results: bool) -> Pin | None:
+def next_pin(api: WireFormat, earlier: Pin, text: str, history: History) -> Pin | None:
     """The pin of a request that continues `earlier`. None if the prompt is better sent as it was given."""
     pin = replace(
         earlier,
         length=len(history),
         history_hash=history.hash(len(history)),
-        text_hash=hash(text),
+        text_hash=digest(text),
         forged=earlier.forged + _find_forged(api, history, earlier.length),
     )
     if pin.text_hash == earlier.text_hash:
@@ -101,7 +101,7 @@ def next_pin(api: Api, earlier: Pin, text: str, history: History, notes_in_resul
         return None
 
     pin, wording = _word_change(api, pin, text)
-    in_result = notes_in_results or api.needs_note_in_result(history.messages)
+    in_result = api.needs_note_in_result(history.messages)
     note = Note(len(history) - 1, note_text(wording), in_result, earlier.last_note)
     note_size = earlier.note_size + len(note.text)
     if note_size > max(_LEAST_NOTE_ALLOWANCE, 2 * (len(text) + history.size)):
@@ -109,7 +109,7 @@ def next_pin(api: Api, earlier: Pin, text: str, history: History, notes_in_resul
     return replace(pin, last_note=note, note_size=note_size)
 
 
-def _word_change(api: Api, pin: Pin, text: str) -> tuple[Pin, str]:
+def _word_change(api: WireFormat, pin: Pin, text: str) -> tuple[Pin, str]:
     """Each diff is against the last whole text, so the model never has to add up a chain of them."""
     if pin.restated is None:
         base, base_name = api.system_text(pin.pinned_system()) or "", _OPENING
@@ -134,7 +134,7 @@ def _by_sentence(text: str) -> str:
     return _SENTENCE_END.sub("\n", text)
 
 
-def _find_forged(api: Api, history: History, start: int) -> tuple[int, ...]:
+def _find_forged(api: WireFormat, history: History, start: int) -> tuple[int, ...]:
     messages = enumerate(history.messages[start:], start)
     return tuple(index for index, message in messages if not api.is_reply(message) and escaped(message) != message)
 

@@ -1,10 +1,10 @@
 """Whether what a caller sends comes back. A write costs more than plain input, so one that is never read is a loss."""
 
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from ._memory import Table
+from warmprefix.toolkit import Table
 
 
 class _Prefix(NamedTuple):
@@ -39,7 +39,7 @@ class Prefixes:
         return known if known and self._now - known.sent < self._lifetime else None
 
 
-def worth_writing(part: Hashable, came_back: bool, patience: int) -> bool:
+def worth_writing(part: int, came_back: bool, patience: int) -> bool:
     """A part of the prompt is written on trust, until it has been new `patience` times in a row."""
     if came_back:
         _new_in_a_row.pop(part)

@@ -1,19 +1,19 @@
 """Keeping a set of tools, and the keys of their schemas, in the order in which it was first seen."""
 
-import hashlib
 import json
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from ._apis import MARKER_FIELDS, Json
-from ._memory import Table
+from warmprefix.toolkit import Table, WireFormat, digest
+
+from ._target import Json, Target
 
 _ENTRY_BYTES = 300
-_UNORDERED_LISTS = ("required", "functionDeclarations", "function_declarations")
 
 _first_seen = Table[bytes](8 * 2**20, size_of=lambda tools: len(tools) + _ENTRY_BYTES)
-_digests = Table[bytes](2048)
+_digests = Table[int](2048)
 
 
 class Tools(NamedTuple):
@@ -23,51 +23,57 @@ class Tools(NamedTuple):
     """Of those that are in the prefix, without their markers."""
 
 
-def in_first_order(owner: bytes, tools: list[Json]) -> Tools:
+def in_first_order(target: Target, tools: list[Json]) -> Tools:
     """Only an equal set of tools is reordered, so a caller that keeps its own order is left alone."""
-    unmarked = [{name: value for name, value in tool.items() if name not in MARKER_FIELDS} for tool in tools]
+    api = target.format
+    unmarked = [_without_marker(api, tool) for tool in tools if not api.is_marker(tool)]
     spelling = to_json(unmarked)
-    key = hashlib.sha256(owner + b"".join(sorted(map(_digest_in_any_order, unmarked)))).digest()
-    with _first_seen.lock:
-        first = _first_seen.get(key)
-        if first is None:
-            first = spelling
-            _first_seen.put(key, first)
+    key = digest(target.owner, *sorted(_digest_in_any_order(api, tool) for tool in unmarked))
+    first = _first_seen.get(key) or spelling
+    _first_seen.put(key, first)
     if first == spelling:
-        return Tools(tools, hash(to_json(_in_prefix(unmarked))))
+        return Tools(tools, digest(to_json(_in_prefix(api, unmarked))))
 
     ordered: list[Json] = from_json(first)
-    prefix_hash = hash(to_json(_in_prefix(ordered)))
+    prefix_hash = digest(to_json(_in_prefix(api, ordered)))
     # A marker says how far to cache, so it keeps its place and not its tool. That also keeps lifetimes in order.
-    for given, tool in zip(_in_prefix(tools), _in_prefix(ordered), strict=True):
-        tool.update({name: given[name] for name in MARKER_FIELDS if name in given})
+    for given, tool in zip(_in_prefix(api, tools), _in_prefix(api, ordered), strict=True):
+        tool.update({name: given[name] for name in api.marker_fields if name in given})
+    for position, given in enumerate(tools):
+        if api.is_marker(given):
+            ordered.insert(position, given)
     return Tools(ordered, prefix_hash)
 
 
-def _in_prefix(tools: list[Json]) -> list[Json]:
-    return [tool for tool in tools if not tool.get("defer_loading")]
+def _without_marker(api: WireFormat, tool: Json) -> Json:
+    """Only its own: a parameter may have a marker's name."""
+    return {name: value for name, value in tool.items() if name not in api.marker_fields}
 
 
-def _digest_in_any_order(tool: Json) -> bytes:
-    as_spelt = hashlib.sha256(to_json(tool)).digest()
-    digest = _digests.get(as_spelt)
-    if digest is None:
-        digest = hashlib.sha256(_canonical_list([tool]).encode()).digest()
-        _digests.put(as_spelt, digest)
-    return digest
+def _in_prefix(api: WireFormat, tools: list[Json]) -> list[Json]:
+    return [tool for tool in tools if not api.is_deferred(tool) and not api.is_marker(tool)]
 
 
-def _canonical_list(items: list[Any]) -> str:
-    return "\n".join(sorted(json.dumps(_canonical(item), sort_keys=True) for item in items))
+def _digest_in_any_order(api: WireFormat, tool: Json) -> int:
+    as_spelt = digest(api.name, to_json(tool))
+    found = _digests.get(as_spelt)
+    if found is None:
+        found = digest(_canonical_list([tool], api.unordered_fields))
+        _digests.put(as_spelt, found)
+    return found
 
 
-def _canonical(value: Any) -> Any:
+def _canonical_list(items: list[Any], unordered: Collection[str]) -> str:
+    return "\n".join(sorted(json.dumps(_canonical(item, unordered), sort_keys=True) for item in items))
+
+
+def _canonical(value: Any, unordered: Collection[str]) -> Any:
     if isinstance(value, list):
-        return [_canonical(item) for item in value]
+        return [_canonical(item, unordered) for item in value]
     if not isinstance(value, dict):
         return value
     fields = {}
     for name, item in value.items():
-        is_set = name in _UNORDERED_LISTS and isinstance(item, list)
-        fields[name] = [_canonical_list(item)] if is_set else _canonical(item)
+        is_set = name in unordered and isinstance(item, list)
+        fields[name] = [_canonical_list(item, unordered)] if is_set else _canonical(item, unordered)
     return fields

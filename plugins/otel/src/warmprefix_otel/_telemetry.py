@@ -1,20 +1,15 @@
 """Gathering the events of a request, and making its span when the last one comes."""
 
 import time
-from collections import OrderedDict
-from typing import TypeVar
 
 from opentelemetry import trace
 
 from warmprefix import Event, hookimpl
-from warmprefix.toolkit import ModelError, TokenUsage
+from warmprefix.toolkit import ModelError, Table, TokenUsage
 
 from ._attributes import span_attributes
 
 _MAX_REQUESTS = 10_000
-
-_Request = tuple[str, float]
-Value = TypeVar("Value")
 
 
 class Telemetry:
@@ -26,23 +21,21 @@ class Telemetry:
 
     def __init__(self, tracer_provider: trace.TracerProvider | None = None) -> None:
         self._tracer = trace.get_tracer("warmprefix", tracer_provider=tracer_provider)
-        # Each use of these is one atomic call, so they need no lock, and an interrupt cannot damage them.
-        self._open: OrderedDict[_Request, list[Event]] = OrderedDict()
-        self._ended: OrderedDict[_Request, None] = OrderedDict()
+        self._open = Table[list[Event]](_MAX_REQUESTS)
+        self._ended = Table[bool](_MAX_REQUESTS)
 
     @hookimpl
     def on_event(self, event: Event) -> None:
         """Add the event to its request's span, and end the span if the event is the last."""
-        request = (event.conversation, event.time)
-        earlier = self._open.pop(request, [])
-        if isinstance(event, TokenUsage) and not earlier and request in self._ended:
+        earlier = self._open.pop(event.request) or []
+        if isinstance(event, TokenUsage) and not earlier and event.request in self._ended:
             return  # It follows the error that has ended its span.
         events = [*earlier, event]
         if _may_be_last(event):
-            _keep(self._ended, request, None)
+            self._ended.put(event.request, True)
             self._make_span(events)
         else:
-            _keep(self._open, request, events)
+            self._open.put(event.request, events)
 
     def _make_span(self, events: list[Event]) -> None:
         last = events[-1]
@@ -62,12 +55,6 @@ def _may_be_last(event: Event) -> bool:
     if isinstance(event, ModelError):
         return event.error != "Abandoned"  # Only then is a usage sure to follow.
     return isinstance(event, TokenUsage)
-
-
-def _keep(table: OrderedDict[_Request, Value], request: _Request, value: Value) -> None:
-    table[request] = value
-    if len(table) > _MAX_REQUESTS:
-        table.popitem(last=False)
 
 
 def _nanoseconds(seconds: float) -> int:

@@ -1,9 +1,10 @@
 """List prices from genai-prices, offline, with the rates that it lacks."""
 
-import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+from warmprefix.toolkit import find_profile
 
 from ._rates import Rates
 
@@ -14,8 +15,6 @@ _FIELDS = {
     "write": "cache_write_mtok",
     "write_long": "cache_write_1h_mtok",
 }
-# genai-prices has no rate for storing a Gemini cache.
-_STORAGE_RATES = {r"gemini-3\.[678]-flash$": 0.5, r"gemini-2\.5-flash$": 1.0, r"gemini-(2\.5|3\.1)-pro": 4.5}
 _HALF_HOUR = 1800
 _ANY_SIZE = -1
 
@@ -53,6 +52,7 @@ def _tiers(model: str, when: int) -> list[_Tier]:
     if "input" not in prices or "output" not in prices:
         return []
 
+    profile = find_profile(model)
     starts = {_ANY_SIZE}
     for price in prices.values():
         starts.update(tier.start for tier in getattr(price, "tiers", ()))
@@ -60,12 +60,10 @@ def _tiers(model: str, when: int) -> list[_Tier]:
     for start in sorted(starts, reverse=True):
         rates = {name: _price_above(price, start) for name, price in prices.items()}
         rates.setdefault("read", rates["input"])
-        if found.provider.id == "openai" and "write" in rates:
-            # genai-prices takes 12-hour writes for 30-minute ones, which cost half.
-            rates.setdefault("write_long", 2 * rates["write"])
-        elif "claude" in model:
-            rates.setdefault("write_long", 2 * rates["input"])
-        tiers.append(_Tier(start, Rates(**rates, storage=_storage_rate(model))))
+        if len(profile.lifetimes) > 1 and (long_price := profile.lifetimes[-1].write_price or 0) > 1:
+            # genai-prices lacks some, and takes OpenAI's 12-hour writes for 30-minute ones.
+            rates.setdefault("write_long", long_price * rates["input"])
+        tiers.append(_Tier(start, Rates(**rates, storage=profile.storage_dollars)))
     return tiers
 
 
@@ -84,10 +82,3 @@ def _price_above(price: Any, start: int) -> float:
     if reached:
         return float(reached[-1])
     return float(getattr(price, "base", price))
-
-
-def _storage_rate(model: str) -> float | None:
-    for pattern, rate in _STORAGE_RATES.items():
-        if re.match(pattern, model):
-            return rate
-    return None

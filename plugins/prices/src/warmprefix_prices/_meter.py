@@ -3,10 +3,8 @@
 import threading
 from collections import Counter
 
-from cachetools import LRUCache
-
 from warmprefix import Event, Usage, hookimpl
-from warmprefix.toolkit import CacheStorage, ModelRequest, TokenUsage
+from warmprefix.toolkit import CacheStorage, ModelRequest, Table, TokenUsage
 
 from ._prices import Prices
 from ._rates import Rates
@@ -36,7 +34,7 @@ class Meter:
         self._paid = 0.0
         self._without_caching = 0.0
         self._complete = True
-        self._open_requests: LRUCache[tuple[str, float], ModelRequest] = LRUCache(_MAX_OPEN_REQUESTS)
+        self._open_requests = Table[ModelRequest](_MAX_OPEN_REQUESTS)
 
     @property
     def paid(self) -> float | None:
@@ -61,7 +59,7 @@ class Meter:
         """Count the event, if it is billed."""
         with self._lock:
             if isinstance(event, ModelRequest):
-                self._open_requests[event.conversation, event.time] = event
+                self._open_requests.put(event.request, event)
             elif isinstance(event, TokenUsage):
                 self._add_request(event)
             elif isinstance(event, CacheStorage):
@@ -69,12 +67,12 @@ class Meter:
 
     def _add_request(self, event: TokenUsage) -> None:
         usage = event.usage
-        request = self._open_requests.pop((event.conversation, event.time), None)
+        request = self._open_requests.pop(event.request)
         kind = request.kind if request else "send"
         if kind in ("prewarm", "ping") and not usage.input_observed and not usage.incomplete_requests:
             return  # Making a stored cache served it, and that has an event of its own.
 
-        rates = self._prices.rates(event.model, event.time, usage.input_tokens)
+        rates = self._prices.rates(event.model, event.time, usage.input_tokens, like=event.like)
         if rates is None or not usage.input_observed or event.verdict == "unreported":
             self._complete = False
             return
@@ -86,7 +84,7 @@ class Meter:
             self._without_caching += rates.request_cost(usage.input_tokens, usage.output_tokens)
 
     def _add_storage(self, event: CacheStorage) -> None:
-        rates = self._prices.rates(event.model, event.time, event.created_tokens)
+        rates = self._prices.rates(event.model, event.time, event.created_tokens, like=event.like)
         dollars = rates.storage_cost(event.created_tokens, event.token_seconds) if rates else None
         if dollars is None:
             self._complete = False

@@ -17,7 +17,7 @@ from ._rates import Rates
 _MAX_FILE_BYTES = 2**20
 _SHAPE = 'Write {"MODEL": {"input": 3, "output": 15, "read": 0.3}}, in dollars per million tokens.'
 # Only these are surely no part of the name: Bedrock's and Ollama's own names hold colons too.
-_PREFIX = re.compile(r"^(?:(?:anthropic|openai|openai-chat|gemini):)?(?:models/)?")
+_PREFIX = re.compile(r"^(?:(?:anthropic|openai|openai-chat|gemini|bedrock):)?(?:models/)?")
 
 
 class Prices:
@@ -49,10 +49,15 @@ class Prices:
             place = ".".join(map(str, problem["loc"])) or "the file"
             raise ConfigError(f"Cannot use the prices {path}: {place:.200}: {problem['msg']}. {_SHAPE}") from None
 
-    def rates(self, model: str, when: float | None = None, input_tokens: int = 0) -> Rates | None:
-        """The rates for a prompt of this size, at `when` (epoch seconds; now by default). None for an unknown model."""
-        names = _spellings(model)
-        for name in names:
+    def rates(
+        self, model: str, when: float | None = None, input_tokens: int = 0, *, like: str | None = None
+    ) -> Rates | None:
+        """The rates for a prompt of this size, at `when` (epoch seconds; now by default). None for an unknown model.
+
+        With `like`, as events give it, the model has that one's rates unless it has own ones.
+        """
+        names = _spellings(like or model)
+        for name in (*_spellings(model), *names):
             if name in self._own:
                 return self._own[name]
         for name in names:

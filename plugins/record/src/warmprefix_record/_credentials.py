@@ -8,11 +8,11 @@ from ._intercept.exchange import Json
 _MCP_FIELDS = ("authorization", "authorization_token", "headers")
 
 
-def without_credentials(body: Json, private_options: Sequence[str]) -> Json:
-    """A copy without the fields at an adapter's private paths, and without the keys of remote MCP servers."""
-    # A gateway may take MCP servers in a shape that the adapter does not know.
+def without_credentials(body: Json, private_fields: Sequence[str]) -> Json:
+    """A copy without the fields at a format's private paths, and without the keys of remote MCP servers."""
+    # A gateway may take MCP servers in a shape that the format does not know.
     body = body | {name: _without_mcp_keys(body[name]) for name in ("mcp_servers", "tools") if name in body}
-    for path in private_options:
+    for path in private_fields:
         body = _without_path(body, _folded(path).split("."))
     return body
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from warmprefix import Event, StorageError, hookimpl
+from warmprefix.toolkit import on_fork
 
 from ._records import CacheChange, Call
 
@@ -21,8 +22,7 @@ logger = logging.getLogger("warmprefix")
 # This process's writes that are under way. There is no lock, since the garbage collector logs dropped streams.
 _writing: set[io.FileIO] = set()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_writing.clear)
+on_fork(_writing.clear)
 
 
 class Log:

@@ -5,31 +5,22 @@ from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
-from warmprefix.toolkit import Segment, on_reset
+from warmprefix.toolkit import Segment, Table, WireFormat
 
 from ._records import Piece
 
 _END_LENGTH = 64
-_MAX_GISTS = 50_000
 
-# A plain dict, which needs no lock: a dropped stream is logged by the garbage collector, at any point in any thread.
-_gists: dict[tuple[int, int], int] = {}
-on_reset(_gists.clear)
+_gists = Table[int](50_000)
 
 
 def hash_text(text: str) -> int:
     return crc32(text.encode(errors="surrogatepass"))
 
 
-def piece_of(segment: Segment) -> Piece:
-    return Piece(segment.section, segment.index, segment.hash, segment.size, _gist(segment), _label(segment))
-
-
-def is_input(segment: Segment) -> bool:
-    """Whether the user or a tool said it."""
-    if segment.section != "messages" or segment.value.get("role") in ("system", "developer"):
-        return False
-    return not _said_by_model(segment.value)
+def piece_of(segment: Segment, wire_format: WireFormat) -> Piece:
+    label = _label(segment, wire_format)
+    return Piece(segment.section, segment.index, segment.hash, segment.size, _gist(segment), label)
 
 
 def hash_ends(segments: list[Segment]) -> list[int]:
@@ -40,18 +31,12 @@ def hash_ends(segments: list[Segment]) -> list[int]:
     return [hash_text(text[:_END_LENGTH]), hash_text(text[-_END_LENGTH:])]
 
 
-def _label(segment: Segment) -> str:
+def _label(segment: Segment, wire_format: WireFormat) -> str:
     if segment.section == "settings":
         return str(next(iter(segment.value)))
-    if segment.section == "messages" and _said_by_model(segment.value):
+    if segment.section == "messages" and wire_format.is_reply(segment.value):
         return "model"
     return ""
-
-
-def _said_by_model(message: dict[str, Any]) -> bool:
-    if "role" in message:
-        return message["role"] in ("assistant", "model")
-    return bool(message.get("type", "").endswith(("call", "reasoning")))
 
 
 def _gist(segment: Segment) -> int:
@@ -59,9 +44,7 @@ def _gist(segment: Segment) -> int:
     gist = _gists.get(key)
     if gist is None:
         gist = hash_text(json.dumps(_normalised(segment.value), sort_keys=True, ensure_ascii=False))
-        if len(_gists) >= _MAX_GISTS:
-            _gists.clear()
-        _gists[key] = gist
+        _gists.put(key, gist)
     return gist
 
 

@@ -6,7 +6,6 @@ from pydantic import BaseModel, Field
 
 from warmprefix import Usage
 
-Api = Literal["anthropic", "openai", "openai-chat", "gemini"]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Time = Annotated[float, Field(ge=0, lt=2**33)]
 
@@ -28,7 +27,8 @@ class Call(BaseModel, defer_build=True):
     """One model request, and what its response reported."""
 
     type: Literal["call"] = "call"
-    api: Api
+    api: str
+    """The name of its wire format."""
     model: str
     time: Time | None = None
     pieces: list[Piece] = Field(min_length=1)
@@ -36,7 +36,7 @@ class Call(BaseModel, defer_build=True):
     """Where entries are written: a count of pieces, and a lifetime. None where any prefix is cached."""
     lifetime: Count = 300
     stored_cache: int | None = None
-    """A hash of the name of the Gemini cachedContent that it reads."""
+    """A hash of the name of the stored cache that it reads."""
     system_ends: list[int] = []
     opening_ends: list[int] = []
     """Hashes of how the system text and the first message begin and end, to recognise them after an edit."""
@@ -51,7 +51,7 @@ class Call(BaseModel, defer_build=True):
 
 
 class CacheChange(BaseModel, defer_build=True):
-    """A Gemini cachedContent was created, given a new lifetime, or deleted (a lifetime of 0)."""
+    """A stored cache was created, given a new lifetime, or deleted (a lifetime of 0)."""
 
     type: Literal["cache.change"] = "cache.change"
     name: int

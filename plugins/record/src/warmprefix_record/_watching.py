@@ -8,30 +8,17 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
+from warmprefix.toolkit import WireFormat, find_format, may_have_been_served, route_path
+
 from ._credentials import without_credentials
-from ._digest import add_response, digest_cache, digest_call, private_options
+from ._digest import add_response, digest_cache, digest_call, format_for, stored_cache_format
 from ._intercept.clients import intercept, intercept_all
 from ._intercept.exchange import HttpRequest, HttpResponse, Json, ReadEvents
 from ._intercept.flows import Flow
 from ._log import Log
-from ._records import Api, Call
-from ._routes import manages_cache, route
+from ._records import Call
 
 Client = TypeVar("Client")
-
-_PROMPT_FIELDS = ("messages", "input", "contents")
-# Errors that come before anything is sent. By name, since each HTTP library has its own.
-_NOT_POSTED = {
-    "ClientConnectorError",
-    "ConnectError",
-    "ConnectTimeout",
-    "ConnectionTimeoutError",
-    "GoogleAuthError",
-    "LocalProtocolError",
-    "PoolTimeout",
-    "ProxyError",
-    "UnsupportedProtocol",
-}
 
 
 def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False) -> Client:
@@ -60,13 +47,13 @@ class _Watcher:
         self._bodies = bodies
 
     def __call__(self, request: HttpRequest) -> Flow:
-        found = route(request.url.path) if request.method == "POST" else None
+        found = route_path(request.url.path) if request.method == "POST" else None
         if found:
-            yield from self._watch_call(request, *found)
-        elif manages_cache(request.method, request.url.path):
+            yield from self._watch_call(request, found.format, found.model)
+        elif request.method != "GET" and stored_cache_format(request.url.path):
             yield from self._watch_cache(request)
 
-    def _watch_call(self, request: HttpRequest, api: Api, model: str) -> Flow:
+    def _watch_call(self, request: HttpRequest, api: type[WireFormat], model: str) -> Flow:
         # The garbage collector may be what ends a request, so all that can take a lock is done before it goes.
         call = None
         with self._failing_open():
@@ -74,29 +61,32 @@ class _Watcher:
         if call is None:
             return
 
+        record = partial(self._record_call, call, format_for(call.api, call.model))
         try:
             response: HttpResponse = yield request
         except BaseException as error:
-            if _may_be_billed(error):
-                self._record_call(call, read_events=lambda: [])
+            if may_have_been_served(error):
+                record(list)
             raise
         if response.ok:
             with self._failing_open():
-                response.follow(partial(self._record_call, call))
+                response.follow(record)
+        elif may_have_been_served(response.as_error()):
+            record(list)
 
-    def _digest_request(self, request: HttpRequest, api: Api, model: str) -> Call | None:
+    def _digest_request(self, request: HttpRequest, api: type[WireFormat], model: str) -> Call | None:
         started = time.time()
         body = _body_of(request)
-        if not any(name in body for name in _PROMPT_FIELDS):
+        if api.history_field not in body:
             return None
-        call = digest_call(api, model or body.get("model", ""), body, [], started)
-        call.body = self._kept(api, body)
+        call = digest_call(api.name, model or body.get("model", ""), body, [], started)
+        call.body = self._kept(api.name, body)
         return call
 
-    def _record_call(self, call: Call, read_events: ReadEvents) -> None:
+    def _record_call(self, call: Call, wire_format: WireFormat, read_events: ReadEvents) -> None:
         # A response that cannot be read was billed all the same, and its usage stays unknown.
         with suppress(Exception):
-            add_response(call, read_events())
+            add_response(call, wire_format, read_events())
         with self._failing_open():
             self._log.write(call.model_dump(exclude_none=True))
 
@@ -114,11 +104,11 @@ class _Watcher:
             if change is None:
                 return
             if change.content:
-                change.content.body = self._kept("gemini", body)
+                change.content.body = self._kept(change.content.api, body)
             self._log.write(change.model_dump(exclude_none=True))
 
-    def _kept(self, api: Api, body: Json) -> Json | None:
-        return without_credentials(body, private_options(api)) if self._bodies else None
+    def _kept(self, api: str, body: Json) -> Json | None:
+        return without_credentials(body, find_format(api).private_fields) if self._bodies else None
 
     @contextmanager
     def _failing_open(self) -> Iterator[None]:
@@ -130,10 +120,3 @@ class _Watcher:
 
 def _body_of(request: HttpRequest) -> Json:
     return json.loads(request.content or "{}") or {}
-
-
-def _may_be_billed(error: BaseException) -> bool:
-    """A provider goes on with a request whose caller has timed out, been cancelled or lost the connection."""
-    if isinstance(error, Exception) and isinstance(getattr(error, "code", None), int):
-        return False  # An HTTP error, which Gemini's SDK raises.
-    return _NOT_POSTED.isdisjoint(kind.__name__ for kind in type(error).__mro__)

@@ -399,9 +399,9 @@ def _model_calls(emulator: Emulator) -> list[Exchange]:
 
 
 def _shows_a_break(adapter: Adapter, before: dict[str, Any], after: dict[str, Any]) -> bool:
-    old, new = adapter.segments(before), adapter.segments(after)
-    if old is None or new is None:
+    if adapter.wire_format is None:
         return before != after
+    old, new = adapter.wire_format.segments(before), adapter.wire_format.segments(after)
     _, location = compare(fingerprint(old), fingerprint(new))
     return location is not None
 

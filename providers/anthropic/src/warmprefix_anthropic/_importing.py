@@ -9,7 +9,7 @@ from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall,
 
 from ._blocks import Json, as_blocks, as_json, unmarked
 from ._decoding import decode_parts
-from ._models import rules_for
+from ._format import MessagesFormat
 
 _PROVIDER = "anthropic"
 
@@ -86,7 +86,7 @@ def _system(blocks: list[Json]) -> list[dict[str, str]]:
 
 
 def _reply(blocks: list[Json], model: str | None) -> Message:
-    binds_thinking = model is not None and rules_for(model).binds_thinking
+    binds_thinking = model is not None and MessagesFormat(model.removeprefix("anthropic:")).may_bind_thinking
     parts: list[Text | ToolCall | Opaque] = []
     for part in decode_parts(blocks, binds_thinking, own_parameters={}):
         if isinstance(part, Text) and part.native and "citations" in part.native:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from warmprefix.toolkit import ModelProfile
+
 from ._blocks import Json
 from ._mending import legal_name
-from ._models import Rules
 from ._schemas import enforceable_schema
 
 DEFAULT_MAX_TOKENS = 8192
+_USUAL_MAX_OUTPUT = 64_000
 
 
 def _thinking_budget(fields: Mapping[str, Any]) -> int:
@@ -17,12 +19,12 @@ def _thinking_budget(fields: Mapping[str, Any]) -> int:
     return int(thinking.get("budget_tokens", 0)) if thinking.get("type") == "enabled" else 0
 
 
-def default_max_tokens(fields: Json, rules: Rules) -> int:
+def default_max_tokens(fields: Json, profile: ModelProfile) -> int:
     """`max_tokens` covers thinking too, and has to exceed a manual budget."""
     budget = _thinking_budget(fields)
     if budget < DEFAULT_MAX_TOKENS:
         return DEFAULT_MAX_TOKENS
-    return max(min(budget + DEFAULT_MAX_TOKENS, rules.max_output), budget + 1)
+    return max(min(budget + DEFAULT_MAX_TOKENS, profile.max_output_tokens or _USUAL_MAX_OUTPUT), budget + 1)
 
 
 def least_max_tokens(body: Json) -> int:

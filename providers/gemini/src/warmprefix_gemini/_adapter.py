@@ -1,53 +1,33 @@
 """generateContent, with implicit caching or a managed cachedContent."""
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from warmprefix import Config, Message, PromptCacheHint, Reply, Request, Tool, Verdict
-from warmprefix.toolkit import CacheFallback, Memo, Overflow, Report, SdkAdapter, Segment, current_attempt
+from warmprefix.toolkit import Abilities, Attempt, CacheFallback, CacheTerms, Memo, SdkAdapter, http_status
 
 from ._caching import Split, split_after_prefix, split_at_checkpoint
-from ._decoding import decode, has_prompt_details
-from ._encoding import NO_CONTENT, calling_config, encode_tool, encode_turn, with_reply_settings
-from ._failures import is_gone
+from ._decoding import decode
+from ._encoding import NO_CONTENT, encode_tool, encode_turn, with_reply_settings
+from ._failures import DAY, HOUR, is_gone
+from ._format import GenerateContentFormat
 from ._manager import FEATURE, GONE, Key, Lease, manager
-from ._mending import Mender, calls_out_of_turn, mend_calling_config, mend_tool, wire_name
-from ._models import rules_for, storage_price
+from ._mending import Mender, calls_out_of_turn, mend_tool, wire_name
 from ._options import encode_options, with_extra_body
 from ._posting import GeminiBody, post
 from ._remote import RemoteCache, account, cache_api_version, client_options, is_vertex
 from ._routing import customises_only_async
-from ._segments import Segmenter
+from ._settings import Settings
 from ._streaming import Collector
 from ._wire import Json, user_turn
 
 _RESERVED = ("model", "contents", "system_instruction", "systemInstruction", "cached_content", "cachedContent")
-_IMPLICIT_LIFETIME = 300
-_IMPLICIT_RETENTION = 24 * 3600
 _ONLY_ASYNC = CacheFallback(feature=FEATURE, reason="the client has a custom async transport, and no sync one")
-_OVERFLOW = re.compile(r"input token count.*?(?:exceeds the maximum|only supports up to)\D{0,40}(\d+)?", re.I)
-
-
-@dataclass
-class _RequestState:
-    """What `attach` chose for one request."""
-
-    prewarm: bool = False
-    key: Key | None = None
-    """Set where a managed cache was considered."""
-    cache: Lease | None = None
-    """The cache that the request goes with. Without one it relies on implicit caching."""
-
-
-def _state() -> _RequestState:
-    state = current_attempt().state
-    return state if isinstance(state, _RequestState) else _RequestState()
+_REFUSED = CacheFallback(feature=FEATURE, reason="refused with 400", is_lasting=False)
 
 
 class GeminiAdapter(SdkAdapter):
@@ -56,40 +36,19 @@ class GeminiAdapter(SdkAdapter):
     name = "gemini"
     environment = ("GOOGLE_", "GEMINI_")
     client_method = "models.generate_content"
-    private_options = (
-        *SdkAdapter.private_options,
-        "http_options.extra_body",
-        "http_options.headers",
-        "http_options.client_args",
-        "http_options.async_client_args",
-        "tools.mcp_servers.streamable_http_transport.headers",
-        "tools.retrieval.external_api.api_auth",
-        "tools.retrieval.external_api.auth_config",
-        "tools.google_maps.auth_config",
-        "tools.parallel_ai_search.api_key",
-        "tools.exa_ai_search.api_key",
-    )
-    reusable = True
-
-    class Settings(BaseModel, defer_build=True):
-        """The `gemini_*` keys of `prompt_cache`."""
-
-        ttl_sec: int = Field(default=600, gt=0, strict=True)
-        """How long a managed cache lasts from its creation or last renewal."""
-        strategy: Literal["auto", "explicit", "implicit"] = "auto"
-        """Whether to use a managed cache where it pays, always, or never."""
+    Settings = Settings
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
-        self._settings = self.config.prompt_cache.settings("gemini", self.Settings)
-        self._rules = rules_for(model)
-        self.min_cache_tokens = self._rules.min_cache_tokens
-        self.slack_tokens = self._rules.slack_tokens
-        self.max_input_tokens = self._rules.max_input_tokens
-        self.cache_read_price = self._rules.read_price
+        self._settings = self.config.prompt_cache.settings("gemini", Settings)
         self._encode_tools = Memo[Tool, Json](lambda _, tool: encode_tool(mend_tool(tool)))
         self._encode_system = Memo[str, Json](lambda _, text: {"text": text})
-        self._segmenter = Segmenter(model)
+
+    @cached_property
+    def wire_format(self) -> GenerateContentFormat:
+        """The format `gemini`."""
+        seller = "vertex" if is_vertex(self.client) else "gemini-api"
+        return GenerateContentFormat(self.model, config=self.config, seller=seller)
 
     # The client.
 
@@ -122,10 +81,9 @@ class GeminiAdapter(SdkAdapter):
 
     # What the API takes.
 
-    @property
-    def notes_in_results(self) -> bool:
-        """Always: user text starts a new turn, and only the current turn's thoughts are kept."""
-        return True
+    def abilities(self, refused: frozenset[str]) -> Abilities:
+        """Notes go in results: user text starts a new turn, and only the current turn's thoughts are kept."""
+        return Abilities(notes_in_results=True)
 
     def wire_tool_name(self, name: str) -> str:
         """The name as it is if Gemini takes it, and otherwise respelled with a hash."""
@@ -134,25 +92,15 @@ class GeminiAdapter(SdkAdapter):
     def expects(self, history: Sequence[Message]) -> Literal["anything", "input", "results"]:
         """From Gemini 3.6, and on unknown models, a request may not end with the model's turn."""
         ends_with_model = bool(history) and history[-1].role == "assistant"
-        return "input" if ends_with_model and not self._rules.takes_prefill else "anything"
+        return "input" if ends_with_model and not self.profile.takes_prefill else "anything"
 
     def output_support(self, schema: Json, with_tools: bool) -> Literal["none", "prefix", "free"]:
         """Beside tools only from Gemini 3. Nothing confirms that implicit caching survives a change of schema."""
-        return "none" if with_tools and not self._rules.takes_schema_with_tools else "prefix"
-
-    def mends(self, request: Request) -> bool:
-        """Whether a tool, a message or the tool config goes out otherwise than it was given."""
-        calling = calling_config(self._encode_options(request))
-        return (
-            mend_calling_config(calling) != calling
-            or any(mend_tool(tool) is not tool for tool in request.tools)
-            or bool(calls_out_of_turn(request.messages))
-            or any(self._mender.changes(self.replayable(message)) for message in request.messages)
-        )
+        return "none" if with_tools and not self.profile.takes_schema_with_tools else "prefix"
 
     @cached_property
     def _mender(self) -> Mender:
-        return Mender(self._rules, vertex=is_vertex(self.client))
+        return Mender(self.profile, vertex=is_vertex(self.client))
 
     # Speaking the protocol.
 
@@ -160,7 +108,7 @@ class GeminiAdapter(SdkAdapter):
         """One turn, or two where tool results must stand alone."""
         beside = self._mender.may_mix(message)
         return [
-            encode_turn(turn, sign_calls=self._rules.needs_signatures, files_beside_results=beside)
+            encode_turn(turn, sign_calls=self.profile.needs_signatures, files_beside_results=beside)
             for turn in self._mender.turns(message)
         ]
 
@@ -171,8 +119,7 @@ class GeminiAdapter(SdkAdapter):
         if request.tools:
             body["tools"] = [{"functionDeclarations": self._encode_tools(request.tools)}, *body.get("tools", ())]
 
-        _, dynamic_system = request.system_blocks
-        system = [text for text in (*request.stable_system_blocks, dynamic_system) if text]
+        system = request.system_parts
         if system:
             body["systemInstruction"] = {"parts": self._encode_system(system)}
 
@@ -208,48 +155,48 @@ class GeminiAdapter(SdkAdapter):
 
     def decode(self, raw: Any) -> Reply:
         """Read the first candidate of the SDK's response, or of its JSON. Raises `ReplyError` for a failure."""
-        return decode(raw, prewarm=_state().prewarm)
+        return decode(raw)
 
     # Caching.
 
-    def segments(self, body: Json) -> list[Segment]:
-        """Cut any generateContent body, in either spelling of its fields."""
-        return self._segmenter(body)
-
-    def attach(self, body: Json, request: Request, report: Report | None) -> Json | None:
+    def attach(self, body: Json, request: Request, attempt: Attempt) -> Json | None:
         """Swap the stable part for a managed cache, if the strategy wants one. This may block while one is created.
 
         A prewarm on a managed cache only creates or renews it, and gives None.
         """
-        state = current_attempt().state = _RequestState(prewarm=request.prewarm)
         strategy = self._settings.strategy
-        may_cache = strategy == "explicit" or (strategy == "auto" and self._rules.takes_explicit_cache)
+        may_cache = strategy == "explicit" or (strategy == "auto" and self.profile.takes_stored_cache)
         if not may_cache or not request.prompt_cache.enabled:
             return body
-        if report is None and self.client is None and not manager.in_use:
+        is_preview = attempt.report is None
+        if is_preview and self.client is None and not manager.in_use:
             return body  # A preview needs no key.
 
         client = self.client or self.sdk_client(False)
         key, parts = self._split(body, request, client)
-        state.key = key
-        if not parts.content or (strategy == "auto" and not self._cache_pays(key, parts, preview=report is None)):
+        is_wanted = parts.content and (strategy == "explicit" or self._cache_pays(key, parts, preview=is_preview))
+        cache = self._cache_for(key, parts, client, body, request, attempt) if is_wanted else None
+        if cache is None:
+            attempt.observe = partial(_count_implicit_outcome, key)
             return body
 
-        transport = getattr(body, "transport", {})
-        if report is None or request.plain_text:
-            state.cache = manager.find(key)  # A summary is asked for once, so nothing is stored for it.
-        elif getattr(body, "may_go_async", True) and customises_only_async(client):
-            report(_ONLY_ASYNC)  # Cache calls are sync, and would carry the prompt past the user's route.
-        else:
-            remote = RemoteCache(client, self.model, parts.content, transport, parts.estimated_tokens)
-            state.cache = manager.acquire(key, self._settings.ttl_sec, remote, report, renew=request.prewarm)
-        if state.cache is None:
-            return body
+        attempt.stored_seconds = cache.seconds_left
+        attempt.recover = partial(self._go_without, key, cache, attempt)
         if request.prewarm:
             return None
-        _, dynamic_system = request.system_blocks
-        fields = parts.beside(state.cache.name, body, dynamic_system)
-        return GeminiBody(fields, transport | cache_api_version(client), getattr(body, "sdk_options", {}))
+        transport = getattr(body, "transport", {}) | cache_api_version(client)
+        return GeminiBody(parts.beside(cache.name, body), transport, getattr(body, "sdk_options", {}))
+
+    def _cache_for(
+        self, key: Key, parts: Split, client: Any, body: Json, request: Request, attempt: Attempt
+    ) -> Lease | None:
+        if attempt.report is None or request.plain_text:
+            return manager.find(key)  # A summary is asked for once, so nothing is stored for it.
+        if getattr(body, "may_go_async", True) and customises_only_async(client):
+            attempt.report(_ONLY_ASYNC)  # Cache calls are sync, and would carry the prompt past the user's route.
+            return None
+        remote = RemoteCache(client, self.model, parts.content, getattr(body, "transport", {}), parts.estimated_tokens)
+        return manager.acquire(key, self._settings.ttl_sec, remote, attempt.report, renew=request.prewarm)
 
     def _split(self, body: Json, request: Request, client: Any) -> tuple[Key, Split]:
         """At the checkpoint, so that tenants share a cache, unless too little comes before it."""
@@ -257,7 +204,7 @@ class GeminiAdapter(SdkAdapter):
         if request.prompt_cache.shared_prefix_key:
             shared = split_at_checkpoint(body, request, scope)
             key = Key(account(client), self.model, shared.digest)
-            if shared.reaches(self.min_cache_tokens) and not manager.was_refused(key):
+            if shared.reaches(self.profile.min_cache_tokens) and not manager.was_refused(key):
                 return key, shared
         whole = split_after_prefix(body, request, scope)
         return Key(account(client), self.model, whole.digest), whole
@@ -265,59 +212,32 @@ class GeminiAdapter(SdkAdapter):
     def _cache_pays(self, key: Key, parts: Split, *, preview: bool) -> bool:
         seen = manager.was_seen(key) if preview else manager.see(key, self._settings.ttl_sec)
         reused = seen or manager.find(key) is not None
-        return reused and parts.reaches(self.min_cache_tokens) and parts.beats_implicit(manager.implicit_outcomes(key))
+        return (
+            reused
+            and parts.reaches(self.profile.min_cache_tokens)
+            and parts.beats_implicit(manager.implicit_outcomes(key))
+        )
 
-    def observe(self, verdict: Verdict) -> None:
-        """Count the hits and misses of implicit caching, which the `auto` strategy goes by."""
-        state = _state()
-        if state.key and state.cache is None and verdict in ("hit", "provider_miss"):
-            manager.add_implicit_outcome(state.key, hit=verdict == "hit")
-
-    def reports_cache(self, reply: Reply) -> bool:
-        """Also true of a usage report that is whole but for the cached count, which Gemini leaves out on a miss."""
-        return reply.usage.cache_observed or has_prompt_details(reply.raw)
-
-    def lifetime(self, hint: PromptCacheHint) -> int:
-        """What is left of the request's managed cache, since a read does not renew one; otherwise five minutes."""
-        cache = _state().cache
-        return cache.seconds_left if cache else _IMPLICIT_LIFETIME
-
-    def longest_retention(self, hint: PromptCacheHint) -> int | None:
-        """`gemini_ttl_sec` on a managed cache; otherwise a day, which is the limit that Vertex states."""
-        cache = _state().cache
-        return max(cache.seconds_left if cache else _IMPLICIT_RETENTION, self._settings.ttl_sec)
-
-    def write_price(self, hint: PromptCacheHint) -> float | None:
-        """Plain input: implicit writes have no surcharge, and a managed cache is created at that price."""
-        return 1.0
-
-    def renewal_price(self, options: Mapping[str, Any]) -> float | None:
-        """On a managed cache, its storage for one more `gemini_ttl_sec`. A read is not known to renew other entries."""
-        return storage_price(self.model, self._settings.ttl_sec) if _state().cache else None
-
-    # Errors.
-
-    def recover(self, error: Exception) -> CacheFallback | None:
-        """Go without signatures that an error names, or without our cache after any 400 or if it is gone."""
-        state = _state()
-        key, cache = state.key, state.cache
-        state.key = state.cache = None  # A retry goes plain, and says nothing of how implicit caching fares.
-        bad_request = getattr(error, "code", None) == 400
-        if bad_request and re.search(r"thought.?signature", str(error), re.I):
-            return CacheFallback(feature="provider_blocks", reason="refused with 400")
-        if key is None or cache is None:
-            return None
+    def _go_without(self, key: Key, cache: Lease, attempt: Attempt, error: Exception) -> CacheFallback | None:
+        """If the cache is gone, or after any 400 that names nothing else."""
         gone = is_gone(error)
-        if not gone and not bad_request:
+        if self.recover(error) or not (gone or http_status(error) == 400):
             return None
         if gone:
             manager.evict(key, cache.name)
-        current_attempt().on_success(partial(manager.back_off, key, gone=gone))
-        return GONE if gone else CacheFallback(feature=FEATURE, reason="refused with 400")
+        attempt.on_success(partial(manager.back_off, key, gone=gone))
+        return GONE if gone else _REFUSED
 
-    def overflow(self, error: Exception) -> Overflow | None:
-        """Recognise the 400 for a prompt that is longer than the window, and read the limit from it."""
-        found = _OVERFLOW.search(str(error)) if getattr(error, "code", None) == 400 else None
-        if found is None:
-            return None
-        return Overflow(limit=int(found[1]) if found[1] else None)
+    def cache_terms(self, hint: PromptCacheHint, options: Mapping[str, Any]) -> CacheTerms:
+        """Writes cost plain input. Only a managed cache is known to be renewed, at the price of its storage."""
+        seconds = self._settings.ttl_sec
+        if hint.stored_seconds is None:
+            return CacheTerms(write_price=1.0, longest_retention=max(DAY, seconds))  # Vertex states a day.
+        hourly = self.profile.storage_price
+        return CacheTerms(1.0, hourly and hourly * seconds / HOUR, max(hint.stored_seconds, seconds))
+
+
+def _count_implicit_outcome(key: Key, verdict: Verdict) -> None:
+    """The `auto` strategy goes by these."""
+    if verdict in ("hit", "provider_miss"):
+        manager.add_implicit_outcome(key, hit=verdict == "hit")

@@ -41,14 +41,6 @@ def as_json(raw: Any) -> Json:
     return raw if isinstance(raw, dict) else to_wire(raw, _RESPONSE_FIELDS)
 
 
-def has_prompt_details(raw: Any) -> bool:
-    """Whether the usage report is a whole one. It is asked after every miss, so nothing is converted."""
-    if isinstance(raw, dict):
-        return "promptTokensDetails" in (raw.get("usageMetadata") or {})
-    usage = getattr(raw, "usage_metadata", None)
-    return usage is not None and usage.prompt_tokens_details is not None
-
-
 def first_candidate(response: Json) -> Json:
     """Only this one is read. The chunks of a stream may hold the others instead."""
     candidates = response.get("candidates") or ()
@@ -59,20 +51,19 @@ def parts_of(candidate: Json) -> list[Json]:
     return (candidate.get("content") or {}).get("parts") or []
 
 
-def decode(raw: Any, *, prewarm: bool = False) -> Reply:
-    """Raises ReplyError for a failure. A prewarm's one token is thrown away, so it does not matter how that ends."""
+def decode(raw: Any) -> Reply:
+    """Raises ReplyError for a failure."""
     response = as_json(raw)
     candidate = first_candidate(response)
     check_prompt(response)
-    if not prewarm:
-        check_finish(candidate)
+    usage = response.get("usageMetadata") or {}
+    check_finish(candidate, usage)
 
     finish_reason = candidate.get("finishReason") or "STOP"
     message = Message(role="assistant", parts=tuple(decode_parts(parts_of(candidate), finish_reason)))
-    usage = response.get("usageMetadata") or {}
     return Reply(
         message=message,
-        usage=_usage(usage),
+        usage=read_usage(usage),
         prompt_usage=_prompt_usage(usage),
         stop_reason=_stop_reason(finish_reason, message),
         thinking="".join(part.get("text", "") for part in parts_of(candidate) if part.get("thought")),
@@ -94,13 +85,15 @@ def check_prompt(response: Json) -> None:
         raise ReplyError(NO_REPLY)
 
 
-def check_finish(candidate: Json) -> None:
+def check_finish(candidate: Json, usage: Json | None = None) -> None:
     finish_reason = candidate.get("finishReason")
     ended_with_nothing = finish_reason == "OTHER" and not decode_parts(parts_of(candidate))
     if finish_reason in _FAILURES or ended_with_nothing:
         reason = _explained(candidate["finishReason"], candidate.get("finishMessage"))
         raise ReplyError(
-            f"Gemini could not finish its reply ({reason}). Nothing was kept: send again.", code=finish_reason
+            f"Gemini could not finish its reply ({reason}). Nothing was kept: send again.",
+            code=finish_reason,
+            usage=None if usage is None else read_usage(usage),
         )
 
 
@@ -148,7 +141,7 @@ def _call_problem(fields: Json, finish_reason: str, *, is_last: bool) -> str | N
     return None
 
 
-def _usage(usage: Json) -> Usage:
+def read_usage(usage: Json) -> Usage:
     """Input covers what Google's own tools read, and output covers thinking."""
     input_tokens = _sum(usage, "promptTokenCount", "toolUsePromptTokenCount")
     output_tokens = _sum(usage, "candidatesTokenCount", "thoughtsTokenCount")
@@ -163,6 +156,8 @@ def _usage(usage: Json) -> Usage:
     if cached_tokens:
         input_tokens = max(input_tokens or 0, cached_tokens)
     counts = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_input_tokens": cached_tokens}
+    if "promptTokensDetails" in usage:  # The report is a whole one, so a missing count of reads means a miss.
+        counts["cache_observed_input_tokens"] = input_tokens
     return Usage.model_validate(counts)
 
 
@@ -170,7 +165,8 @@ def _prompt_usage(usage: Json) -> Usage | None:
     """What a search or a fetched page added is billed, but is no part of the prompt that the next request extends."""
     if not usage.get("toolUsePromptTokenCount"):
         return None
-    return _usage({name: usage.get(name) for name in ("promptTokenCount", "cachedContentTokenCount")})
+    of_prompt = ("promptTokenCount", "cachedContentTokenCount", "promptTokensDetails")
+    return read_usage({name: usage[name] for name in of_prompt if name in usage})
 
 
 def _sum(usage: Json, *names: str) -> int | None:

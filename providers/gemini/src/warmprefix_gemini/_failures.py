@@ -3,20 +3,12 @@
 import re
 from typing import Literal, NamedTuple
 
+from warmprefix.toolkit import http_status
+
 HOUR = 3600
 DAY = 24 * HOUR
 
 _OUTAGE_SECONDS = 30
-# By name, since the SDK may run on any of several HTTP libraries.
-_BEFORE_SENDING = {
-    "ConnectError",
-    "ConnectTimeout",
-    "GoogleAuthError",
-    "LocalProtocolError",
-    "PoolTimeout",
-    "ProxyError",
-    "UnsupportedProtocol",
-}
 
 
 class Pause(NamedTuple):
@@ -28,7 +20,7 @@ class Pause(NamedTuple):
 
 
 def pause_after(error: Exception) -> Pause:
-    status = _status(error)
+    status = http_status(error)
     if status == 429:
         return Pause("over the quota", "account", HOUR)
     if status not in (400, 403, 404):
@@ -42,7 +34,7 @@ def pause_after(error: Exception) -> Pause:
 
 def is_gone(error: Exception) -> bool:
     """Whether an error on a call that named a cache says that there is no such cache."""
-    status = _status(error)
+    status = http_status(error)
     if status == 400:
         return bool(re.search(r"cached?.?content.*(expired|not found|not exist)", str(error), re.I))
     if status == 403:
@@ -52,12 +44,7 @@ def is_gone(error: Exception) -> bool:
 
 def is_unanswered(error: Exception) -> bool:
     """Whether the server's own answer never came, so that it may have carried the call out."""
-    return _status(error) in (None, 502, 504)
-
-
-def may_be_billed(error: Exception) -> bool:
-    """Whether the call left this machine, and was not answered."""
-    return is_unanswered(error) and _BEFORE_SENDING.isdisjoint(kind.__name__ for kind in type(error).__mro__)
+    return http_status(error) in (None, 502, 504)
 
 
 def is_timeout(error: Exception) -> bool:
@@ -67,11 +54,6 @@ def is_timeout(error: Exception) -> bool:
 
 def describe(error: Exception) -> str:
     """For a log: the class and the status. The message may quote the prompt or a key."""
-    status = _status(error)
+    status = http_status(error)
     name = type(error).__name__
     return f"{name}, status {status}" if status else name
-
-
-def _status(error: Exception) -> int | None:
-    code = getattr(error, "code", None)
-    return code if isinstance(code, int) else None

@@ -50,7 +50,8 @@ def import_history(
 def _origin(model: str | None, client: Any) -> str | None:
     if model is None:
         return None
-    return GeminiAdapter(model.removeprefix("gemini:"), client).origin
+    adapter = GeminiAdapter(model.removeprefix("gemini:"), client)
+    return f"{adapter.identity}:{adapter.model}"
 
 
 def _problem(error: Exception) -> str:

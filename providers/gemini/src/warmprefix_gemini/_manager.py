@@ -2,26 +2,24 @@
 
 import atexit
 import logging
-import os
 import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from warmprefix.toolkit import CacheFallback, CacheStorage, Report, on_reset
+from warmprefix.toolkit import CacheFallback, CacheStorage, Table, may_have_been_served, on_fork, on_reset
 
-from ._failures import DAY, HOUR, describe, is_gone, is_timeout, is_unanswered, may_be_billed, pause_after
+from ._failures import DAY, HOUR, describe, is_gone, is_timeout, is_unanswered, pause_after
 from ._interrupts import uninterrupted
-from ._recent import Recent
 from ._remote import TIMEOUT_SECONDS, Created, RemoteCache
 
 MAX_CACHES = 128
 FEATURE = "cached_content"
-GONE = CacheFallback(feature=FEATURE, reason="the cache is gone")
+GONE = CacheFallback(feature=FEATURE, reason="the cache is gone", is_lasting=False)
 
 _FULL = CacheFallback(feature=FEATURE, reason="this process holds as many caches as it may")
 _FIRST_BACK_OFF_SECONDS = 300
@@ -106,11 +104,11 @@ class Manager:
         self._orders: dict[Key, _Order] = {}
         self._lost: deque[_Entry] = deque(maxlen=MAX_CACHES)  # Any that is alive after all is deleted by close().
 
-        self._seen = Recent[bool]()
-        self._outcomes = Recent[Outcomes]()
-        self._paused = Recent[bool]()  # Keys, models and accounts for which nothing is created or renewed.
-        self._suspended = Recent[bool]()  # Keys that go without a cache, even a live one.
-        self._next_back_off = Recent[int]()
+        self._seen = Table[bool]()
+        self._outcomes = Table[Outcomes]()
+        self._paused = Table[bool]()  # Keys, models and accounts for which nothing is created or renewed.
+        self._suspended = Table[bool]()  # Keys that go without a cache, even a live one.
+        self._next_back_off = Table[int]()
 
     @property
     def in_use(self) -> bool:
@@ -164,7 +162,9 @@ class Manager:
         entry = None if key in self._suspended else self._live_entry(key)
         return Lease(entry.name, round(entry.expires - time.time())) if entry else None
 
-    def acquire(self, key: Key, ttl: int, remote: RemoteCache, report: Report, *, renew: bool = False) -> Lease | None:
+    def acquire(
+        self, key: Key, ttl: int, remote: RemoteCache, report: Callable[[_Event], None], *, renew: bool = False
+    ) -> Lease | None:
         """A live cache, or None if there can be none now. This blocks while another caller creates the same one.
 
         A cache is renewed once it is past half its life, or else if `renew` is set. Nobody waits for another's renewal.
@@ -235,7 +235,7 @@ class Manager:
         try:
             created = remote.create(key.label, ttl)
         except Exception as error:
-            if may_be_billed(error):
+            if may_have_been_served(error):
                 return [self._count_unanswered(order), self._failed(key, None, error)]
             if not is_unanswered(error):
                 with self._lock:
@@ -339,6 +339,5 @@ def close_caches() -> None:
 
 on_reset(close_caches)
 atexit.register(close_caches)
-if hasattr(os, "register_at_fork"):
-    # A child must not delete its parent's caches, nor inherit a held lock.
-    os.register_at_fork(after_in_child=lambda: Manager.__init__(manager))
+# A child must not delete its parent's caches, nor inherit a held lock.
+on_fork(lambda: Manager.__init__(manager))

@@ -8,9 +8,8 @@ import re
 from collections.abc import Sequence
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import file_as_text, media_type_of, object_schema, respell
+from warmprefix.toolkit import ModelProfile, file_as_text, media_type_of, object_schema, respell
 
-from ._models import Rules
 from ._wire import Json
 
 Part = Text | File | ToolCall | ToolResult | Opaque
@@ -63,8 +62,8 @@ def calls_out_of_turn(messages: Sequence[Message]) -> list[int]:
 class Mender:
     """Mends messages for one model on one platform."""
 
-    def __init__(self, rules: Rules, *, vertex: bool) -> None:
-        self._rules = rules
+    def __init__(self, profile: ModelProfile, *, vertex: bool) -> None:
+        self._profile = profile
         self._vertex = vertex
 
     def turns(self, message: Message) -> list[Message]:
@@ -93,13 +92,7 @@ class Mender:
         Parallel calls need a turn of exactly one part each. From Gemini 3.6 Vertex, and so any gateway to it, takes
         a mixed turn for the model's own.
         """
-        return self._rules.takes_mixed_turns and len(message.tool_results) == 1
-
-    def changes(self, message: Message) -> bool:
-        if self.turns(message) != [message]:
-            return True
-        has_files = any(isinstance(item, File) for result in message.tool_results for item in result.content)
-        return has_files and not self.may_mix(message)
+        return self._profile.takes_mixed_turns and len(message.tool_results) == 1
 
     def _part(self, part: Part) -> Part:
         if isinstance(part, File):
@@ -134,7 +127,7 @@ class Mender:
         """Inside is better than after: a user's turn makes the model lose its thoughts of this one."""
         if isinstance(item, Text):
             return True
-        return self._rules.takes_files_in_results and item.url is None and item.media_type in _TYPES_IN_RESPONSES
+        return self._profile.takes_files_in_results and item.url is None and item.media_type in _TYPES_IN_RESPONSES
 
 
 def _is_void(part: Part) -> bool:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ._models import model_named
+from warmprefix.toolkit import ModelProfile
 
 _OPENAI_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 
@@ -24,16 +24,8 @@ _NINE_CHARACTERS = IdRule(re.compile(r"[A-Za-z0-9]{9}"), 9)
 class Dialect:
     """The defaults suit a server that is not known, and vLLM, SGLang, llama.cpp and Ollama."""
 
-    min_cache_tokens: int = 0
-    """The shortest prompt that is cached; 0 where it is not known."""
-    cache_control: bool = False
-    """It caches only at `cache_control` markers."""
-    one_hour_markers: bool = False
-    """Those markers may last an hour, and the `anthropic_*` settings apply to them."""
-    binds_reasoning: bool = False
-    """Its reasoning is valid only behind the prefix that it was made with."""
-    read_price: float | None = None
-
+    first_party: bool = False
+    """It is OpenAI's own model under its own name: it takes `allowed_tools`, `additional_tools` and a retention."""
     one_system_message: bool = True
     """Many chat templates allow no second one."""
     user_after_tool: bool = True
@@ -53,6 +45,8 @@ class Dialect:
     """A past call must have a Gemini thought signature."""
     reasoning_by_id: bool = True
     """It takes a reasoning item that has an id and no content."""
+    asks_for_reasoning: bool = False
+    """It gives its encrypted reasoning only when `include` asks for that."""
 
     max_tool_name: int = 64
     chat_call_ids: IdRule | None = None
@@ -75,7 +69,7 @@ class Dialect:
 
 
 _OPENAI = Dialect(
-    min_cache_tokens=1024,
+    first_party=True,
     one_system_message=False,
     parses_arguments=False,
     reasoning_by_id=False,
@@ -93,15 +87,9 @@ _OPENAI_FROM_5_6 = replace(_OPENAI, chat_call_ids=_OPENAI.responses_call_ids)
 _CLAUDE_IDS = IdRule(re.compile(r"[A-Za-z0-9_-]+"), 32)
 # Behind OpenRouter, LiteLLM or another gateway.
 _CLAUDE = Dialect(
-    min_cache_tokens=1024,
-    cache_control=True,
-    one_hour_markers=True,
-    binds_reasoning=True,
-    read_price=0.1,  # The most that any Claude charges.
     one_system_message=False,
     empty_turns=False,
     empty_text_parts=False,
-    continues_replies=False,
     max_tool_name=128,
     chat_call_ids=_CLAUDE_IDS,
     responses_call_ids=_CLAUDE_IDS,
@@ -109,35 +97,32 @@ _CLAUDE = Dialect(
 )
 _MISTRAL = Dialect(empty_turns=False, continues_replies=False, chat_call_ids=_NINE_CHARACTERS)
 
-# By the name of the model. The first match holds.
+_GPT_ELSEWHERE = Dialect(
+    chat_call_ids=_OPENAI.chat_call_ids,
+    responses_call_ids=_OPENAI.responses_call_ids,
+    arrays_need_items=True,
+    strict_needs_closed=True,
+    refused_at_schema_root=_OPENAI.refused_at_schema_root,
+    structured_output=True,
+)
+_MAKERS = {"anthropic": _CLAUDE, "openai": _GPT_ELSEWHERE, "alibaba": Dialect(empty_text_parts=False)}
+
+# By the name of the model, for other makers. The first match holds.
 _MODELS = {
-    r"claude-(3|4|[a-z]+-4([.-][015])?(-\d{8}|[:@]|$))": replace(_CLAUDE, continues_replies=True),
-    r"claude": _CLAUDE,
     r"(mi|magi|mini|dev|code)stral": replace(_MISTRAL, user_after_tool=False),
     r"mixtral|pixtral": _MISTRAL,
     r"deepseek": Dialect(calls_need_reasoning_field=True),
     r"kimi-(.*thinking|k2[.p][5-9]|k[3-9]|for-coding)": Dialect(empty_turns=False, calls_need_reasoning=True),
     r"kimi|moonshot": Dialect(empty_turns=False),
-    r"gemini-(3\.[6-9]|3\.5-flash-lite|[4-9])": Dialect(continues_replies=False),
-    # Alibaba's hosted models under a gateway's name. At Alibaba itself they also cache without markers.
-    r"(qwen|alibaba)/qwen.*-(plus|max|flash)": Dialect(
-        min_cache_tokens=1024, cache_control=True, read_price=0.1, empty_text_parts=False
-    ),
-    # OpenAI's models under a gateway's name, and those that came after our table of them.
-    r"(^|/)(gpt-(?!oss)|o\d)": Dialect(
-        chat_call_ids=_OPENAI.chat_call_ids,
-        responses_call_ids=_OPENAI.responses_call_ids,
-        arrays_need_items=True,
-        strict_needs_closed=True,
-        refused_at_schema_root=_OPENAI.refused_at_schema_root,
-        structured_output=True,
-    ),
+    r"grok": Dialect(asks_for_reasoning=True, reasoning_by_id=False),
+    r"(^|/)gpt-(?!oss)": _GPT_ELSEWHERE,  # Those from before GPT-4o.
 }
 
 # By the base URL: what a host changes for every model that it serves.
 _HOSTS: dict[str, dict[str, Any]] = {
     # They refuse any field of a message that they do not know.
     r"//api\.(groq\.com|cerebras\.ai)\b": {"calls_need_reasoning_field": False, "calls_need_reasoning": False},
+    r"//api\.x\.ai\b": {"asks_for_reasoning": True, "reasoning_by_id": False},
     r"//api\.openai\.com\b|\.openai\.azure\.com\b": {"output_limit": "max_completion_tokens"},
 }
 
@@ -162,8 +147,8 @@ LESSONS = {
     "calls_without_reasoning": Lesson(
         r"reasoning_content\W* is missing|missing \W*reasoning_content", {"calls_need_reasoning": True}
     ),
-    "calls_without_signature": Lesson(r"missing a \W*thought_signature", {"calls_need_signature": True}),
-    "structured_output": Lesson(r"of type \W*json_schema\W* is not supported", {"structured_output": False}),
+    "calls_without_signature": Lesson(r"thought.?signature", {"calls_need_signature": True}),
+    "include": Lesson(r"\Winclude\W(?!\w)|reasoning\.encrypted_content", {"asks_for_reasoning": False}),
     "max_tokens": Lesson(r"use \W*max_completion_tokens\W* instead", {"output_limit": "max_completion_tokens"}),
     "images": Lesson(
         r"unknown variant \W*image_url|image input is not supported|is not a multimodal model"
@@ -174,20 +159,27 @@ LESSONS = {
 }
 
 
-def dialect_of(model_name: str, endpoint: str) -> Dialect:
-    """The dialect that the names of a model and its server give away."""
-    dialect = _dialect_of_model(model_name)
+def dialect_of(profile: ModelProfile, endpoint: str) -> Dialect:
+    """The dialect that a model and the name of its server give away."""
+    dialect = _dialect_of_model(profile)
+    if not profile.takes_prefill:
+        dialect = replace(dialect, continues_replies=False)
+    # Gateways that put a maker before the name carry signatures in fields of their own.
+    if profile.needs_signatures and (not re.match(r"(?!models/)[\w-]+/", profile.name) or "googleapis" in endpoint):
+        dialect = replace(dialect, calls_need_signature=True)
     for pattern, changes in _HOSTS.items():
         if re.search(pattern, endpoint):
             return replace(dialect, **changes)
     return dialect
 
 
-def _dialect_of_model(name: str) -> Dialect:
-    model = model_named(name)
-    if model.first_party:
-        return _OPENAI_FROM_5_6 if model.breakpoints else _OPENAI
-    for pattern, dialect in _MODELS.items():
-        if re.search(pattern, name.lower()):
-            return dialect
-    return Dialect()
+def _dialect_of_model(profile: ModelProfile) -> Dialect:
+    name = profile.name.lower()
+    has_breakpoints = profile.caching == "breakpoints"
+    if profile.maker == "openai" and re.match(r"(ft:)?(gpt-|o\d)", name):
+        return _OPENAI_FROM_5_6 if has_breakpoints else _OPENAI
+    if has_breakpoints:
+        return replace(_GPT_ELSEWHERE, one_system_message=False)  # Each block may need its own breakpoint.
+    if profile.maker in _MAKERS:
+        return _MAKERS[profile.maker]
+    return next((dialect for pattern, dialect in _MODELS.items() if re.search(pattern, name)), Dialect())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from warmprefix import File, Message, Request, Tool, ToolCall
+from warmprefix import File, Message, Tool, ToolCall
 from warmprefix.toolkit import Memo, closed_schema
 
 from ._dialects import Dialect
@@ -33,12 +33,6 @@ class Encoder:
 
     def _encode(self, messages: Sequence[Message], index: int) -> list[Json]:
         return self._encode_message(messages[index], messages[index - 1] if index else None)
-
-
-def system_blocks(request: Request) -> list[str]:
-    """The stable blocks and then the dynamic one. None is empty."""
-    _, dynamic = request.system_blocks
-    return [text for text in (*request.stable_system_blocks, dynamic) if text]
 
 
 def output_format(schema: Json) -> Json:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
+from warmprefix.toolkit import find_profile
 
 from ._chat_replies import assistant_parts
 from ._client_tools import SHELL, is_hosted
-from ._dialects import dialect_of
 from ._json import Json, as_json, without_nulls
 from ._responses_replies import output_part
 
@@ -87,7 +87,7 @@ def _is_of_responses(item: Json) -> bool:
 
 
 def _binds_reasoning(model: str) -> bool:
-    return dialect_of(model.partition(":")[2], endpoint="").binds_reasoning
+    return find_profile(model.partition(":")[2]).binds_thinking
 
 
 def _made_by(model: str | None, entry: Message | Json) -> Message | Json:

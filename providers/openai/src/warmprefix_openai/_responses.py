@@ -4,18 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 from warmprefix import Config, File, Message, Reply, Request, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import Body, Memo
+from warmprefix.toolkit import Abilities, Body, Memo
 
 from ._base import LEAST_OUTPUT_TOKENS, TRANSPORT_OPTIONS, OpenAIAdapter
 from ._client_tools import APPLY_PATCH, CUSTOM, SHELL, client_call_type, patch_output, shell_output
 from ._dialects import Dialect
-from ._encoding import file_url, output_format, replayed_arguments, system_blocks
+from ._encoding import file_url, output_format, replayed_arguments
 from ._json import Json, without
+from ._marking import marked_items
 from ._mending import Mender, ResponsesMender, without_error_line
+from ._responses_format import ResponsesFormat
 from ._responses_replies import read_response
 from ._responses_stream import ResponsesCollector
 
 _RESERVED_OPTIONS = ("model", "input", "instructions", "stream", "previous_response_id", "conversation")
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
 class ResponsesAdapter(OpenAIAdapter):
@@ -23,55 +26,54 @@ class ResponsesAdapter(OpenAIAdapter):
 
     name = "openai"
     client_method = "responses.create"
-    request_takes_long_ttl = True
+    _format = ResponsesFormat
     _mender = ResponsesMender
-    _items_field = "input"
-    _text_type = "input_text"
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
         # Not `instructions`: that takes no breakpoint, and some models put it after the input.
         self._system = Memo[str, Json](lambda _, text: _message("developer", [_content_part(Text(text=text))]))
 
-    @property
-    def notes_in_results(self) -> bool:
-        """True where a user message in mid-turn may discard the model's reasoning."""
-        return not self._model.keeps_reasoning
-
-    @property
-    def appends_tools(self) -> bool:
-        """True on OpenAI's own models, which take an `additional_tools` item."""
-        return self._model.first_party and not self.refused("additional_tools")
+    def abilities(self, refused: frozenset[str]) -> Abilities:
+        """OpenAI's own models take an `additional_tools` item."""
+        appends = self._dialect.first_party and self.profile.appends_tools and "additional_tools" not in refused
+        return Abilities(self.wire_format.notes_in_results(refused), appends_tools=appends)
 
     def encode(self, request: Request) -> Json:
         """The body of a request, with the user's options and without I/O."""
         fields, transport = self.split_options(request, TRANSPORT_OPTIONS, _RESERVED_OPTIONS)
         body = Body({"model": request.model, "store": False, **fields}, transport)
-        encoder = self._encoder(self._dialect_for(request))
+        dialect = self._dialect_for(request)
+        encoder = self._encoder(dialect)
         self._add_tools(body, request, encoder)
-        body["input"] = self._marked_items(self._system_messages(request), encoder.messages(request.messages), request)
+        system = self._system_messages(request)
+        body["input"] = marked_items(system, encoder.messages(request.messages), request, self._caching)
+        if dialect.asks_for_reasoning and not body["store"] and _ENCRYPTED_REASONING not in body.get("include", ()):
+            body["include"] = [*body.get("include", ()), _ENCRYPTED_REASONING]
 
         if request.plain_text and "text" in body:
             body["text"] = without(body["text"], "format")
         elif request.output is not None and not request.plain_text:
             body["text"] = body.get("text", {}) | {"format": {"type": "json_schema", **output_format(request.output)}}
 
+        refused = request.prompt_cache.refused
         cache_options: Json = {}
         if request.prewarm:
             body["max_output_tokens"] = LEAST_OUTPUT_TOKENS
             body.pop("background", None)
-            if self._model.breakpoints and not self.refused("prewarm"):
+            if self._caching.takes_breakpoints and "prewarm" not in refused:
                 cache_options["prewarm"] = True
-        if self._settings.diagnostics and request.previous_reply_id and not self.refused("diagnostics"):
+        if self._caching.settings.diagnostics and request.previous_reply_id and "diagnostics" not in refused:
             cache_options["comparison_response_id"] = request.previous_reply_id
-        self._add_cache_fields(body, request, **cache_options)
+        self._caching.add_fields(body, request, **cache_options)
         return body
 
     def _system_messages(self, request: Request) -> list[Json]:
-        if self._dialect.one_system_message:
+        parts, stable = request.system_parts, request.stable_parts
+        if self._dialect.one_system_message and stable > 1:
             # No marker would go at a checkpoint, so it is not worth a message that a template may refuse.
-            return self._system([text for text in request.system_blocks if text])
-        return self._system(system_blocks(request))
+            parts = (request.prompt_cache.stable_system_prompt, *parts[stable:])
+        return self._system(parts)
 
     def _dialect_for(self, request: Request) -> Dialect:
         dialect = super()._dialect_for(request)
@@ -107,7 +109,7 @@ class ResponsesAdapter(OpenAIAdapter):
 
     def _output(self, result: ToolResult) -> str | list[Json]:
         """Only a list takes a breakpoint, and the shape must not depend on whether one is placed."""
-        as_list = self._model.breakpoints or any(part.type == "file" for part in result.content)
+        as_list = self._caching.takes_breakpoints or any(part.type == "file" for part in result.content)
         if as_list and result.content:
             return [_content_part(part) for part in result.content]
         return result.text

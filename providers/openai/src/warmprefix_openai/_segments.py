@@ -42,8 +42,15 @@ class Segmenter:
             *system,
             # The key follows the stable text, so a change to that text is the earlier and truer cause.
             *Segment.settings(5, prompt_cache_key=body.get("prompt_cache_key")),
+            *_service_tier(body),
             *segments[system_end:],
         ]
+
+
+def _service_tier(body: Json) -> list[Segment]:
+    """Each tier has its own cache. The usual one has no segment, so that saved fingerprints hold."""
+    tier = body.get("service_tier")
+    return [] if tier in (None, "auto", "default") else Segment.settings(6, service_tier=tier)
 
 
 def _tool_segment(index: int, tool: Json) -> Segment:

@@ -1,15 +1,14 @@
 """Judging a request whose pieces are known, against the one that it follows."""
 
-import re
 from itertools import accumulate
 from typing import NamedTuple
 
 from warmprefix import Usage
-from warmprefix.toolkit import judge
+from warmprefix.toolkit import BYTES_PER_TOKEN, judge
 from warmprefix_record import Piece
 
 from ..logs.entries import Entry, LoggedCall
-from ..providers import api_of_model, cache_limits
+from ..providers import format_for, profile_of
 from .differences import Difference, find_differences, first_difference
 from .findings import Break, Finding, Loss, Pause, Tokens
 from .linking import Linker
@@ -17,11 +16,9 @@ from .pieces import in_section
 from .quoting import Side, break_at
 from .seen import Seen
 
-_BYTES_PER_TOKEN = 4
 _MAX_ENTRIES = 20
 _MARKED_SHARE = 0.8
 _SURELY_ABOVE = 1.25  # A share of the bytes gives only roughly a share of the tokens.
-_PUTS_INSTRUCTIONS_LAST = re.compile(r"gpt-6\.[2-9]")
 _NOTABLE_TOKENS = 100
 
 
@@ -72,7 +69,9 @@ def judge_call(number: int, entry: Entry, logged: LoggedCall, linker: Linker) ->
 def _set_late_instructions_aside(seen: Seen) -> None:
     """These models put `instructions` after the input, so that they neither join the prefix nor break it."""
     call = seen.call
-    if call.api != "openai" or not _PUTS_INSTRUCTIONS_LAST.match(call.model) or not seen.messages:
+    if profile_of(call.model).caches_instructions or not seen.messages:
+        return
+    if "instructions" not in format_for(call.api, call.model).system_fields:
         return
     system = in_section(seen.preamble, "system")
     # A leading developer message takes up a number in the input, and `instructions` do not.
@@ -88,12 +87,12 @@ class _Request:
         self._seen = seen
         self._call = call
         self._shows_wire = logged.shows == "wire"
-        self._limits = cache_limits(call.api if self._shows_wire else api_of_model(call.model), call.model)
+        self._profile = profile_of(call.model, call.api if self._shows_wire else None)
         self._usage = call.usage if call.usage and call.usage.input_observed else None
 
         self._ends = [0, *accumulate(0 if piece.section == "settings" else piece.size for piece in call.pieces)]
         self._bytes = self._ends[-1] + (seen.late_instructions.size if seen.late_instructions else 0)
-        self._total = self._usage.input_tokens if self._usage else self._bytes // _BYTES_PER_TOKEN
+        self._total = self._usage.input_tokens if self._usage else self._bytes // BYTES_PER_TOKEN
         self._prefix = self._tokens_to(len(call.pieces)) if seen.late_instructions else self._total
 
         self._markers = dict(call.markers or ())
@@ -165,10 +164,10 @@ class _Request:
         return self._total * byte_count // max(self._bytes, 1)
 
     def _if_long_enough(self, tokens: int) -> int:
-        return tokens if tokens >= self._limits.minimum else 0
+        return tokens if tokens >= self._profile.min_cache_tokens else 0
 
     def _if_surely_long_enough(self, tokens: int) -> int:
-        return tokens if tokens >= _SURELY_ABOVE * self._limits.minimum else 0
+        return tokens if tokens >= _SURELY_ABOVE * self._profile.min_cache_tokens else 0
 
     def _comparable(self, seen: Seen) -> list[Piece]:
         """Where the server holds the history, only what comes before the messages can differ."""
@@ -236,7 +235,7 @@ class _Request:
 
     def _verdict(self, tokens: Tokens, reuse: _Reuse) -> str:
         call = self._call
-        if call.markers is not None and self._total >= self._limits.minimum:
+        if call.markers is not None and self._total >= self._profile.min_cache_tokens:
             has_none = not self._markers and not tokens.read and not tokens.written
             if has_none or self._leaves_much_unmarked(max(reuse.readable, tokens.read), reuse.repeated):
                 return "no_marker"
@@ -309,7 +308,7 @@ class _Request:
         return [break_at(difference, old, new) for difference in differences]
 
     def _readable_before(self, difference: Difference, place: Break, previous: Seen) -> int:
-        if difference.setting == "prompt_cache_key":
+        if difference.setting in format_for(self._call.api, self._call.model).routing_settings:
             return 0  # It routes the whole prompt.
         if self._call.markers is None:
             return self._if_surely_long_enough(self._tokens_in(place.intact_bytes))
@@ -362,7 +361,7 @@ class _Request:
         if not instructions or not earlier or earlier.late_instructions != instructions or not finding.reported:
             return
         tokens = self._total - self._prefix
-        if tokens < _NOTABLE_TOKENS or self._total < self._limits.minimum:
+        if tokens < _NOTABLE_TOKENS or self._total < self._profile.min_cache_tokens:
             return
         if finding.verdict in ("hit", "cold", "too_short"):
             finding.verdict = "no_marker"

@@ -1,4 +1,4 @@
-"""The causes of a miss, and how to mend each."""
+"""The causes of a miss, and how to fix each."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ CAUSES = {
     "setting_changed": Cause("setting changed", "Send the same value for the whole conversation."),
     "no_marker": Cause("no marker", "Mark the end of the system text, and the last message of every request."),
     "history_not_stored": Cause(
-        "history not stored", "A request on a cachedContent reads nothing else. Leave long runs to implicit caching."
+        "history not stored", "A request on a stored cache reads nothing else. Leave long runs to implicit caching."
     ),
     "instructions_uncached": Cause(
         "instructions not cached", "This model never caches instructions. Send them as the first developer message."

@@ -1,5 +1,6 @@
 """Findings from a conversation's own events, which carry its verdicts and know its layers."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ _HISTORY_CAUSES = {"compact": "history_trimmed", "clear": "history_rewritten"}
 class _Conversation:
     pieces: list[Piece] = field(default_factory=list)
     last_request: int | None = None
-    last_began: float | None = None
+    last_ended: Hashable = None
     time: float = 0
     cached: int = 0
     lifetime: int = 0
@@ -58,6 +59,11 @@ def model_of(event: Event) -> str:
     return event.model.partition(":")[2]
 
 
+def _request_of(event: Event) -> Hashable:
+    """Older logs have no id, and there the events of one request share its time."""
+    return event.request or (event.conversation, event.time)
+
+
 def _weight(conversation: _Conversation) -> int:
     return min(len(conversation.pieces) + _CONVERSATION_PIECES, _MAX_PIECES)
 
@@ -65,7 +71,7 @@ def _weight(conversation: _Conversation) -> int:
 class Events:
     def __init__(self) -> None:
         self._conversations: LRUCache[str, _Conversation] = LRUCache(_MAX_PIECES, getsizeof=_weight)
-        self._open: LRUCache[tuple[str, float], _Open] = LRUCache(_MAX_OPEN_REQUESTS)
+        self._open: LRUCache[Hashable, _Open] = LRUCache(_MAX_OPEN_REQUESTS)
         self._latest: _Prompt | None = None
 
     @property
@@ -74,11 +80,11 @@ class Events:
         return _layer_blocks(*self._latest) if self._latest else []
 
     def hold(self, event: ModelRequest | PrefixBreak | CacheStorage) -> None:
-        """The events of one request share its time, but those of several threads may be interleaved."""
-        held = self._open.setdefault((event.conversation, event.time), _Open())
+        """The events of several threads may be interleaved."""
+        held = self._open.setdefault(_request_of(event), _Open())
         if isinstance(event, ModelRequest):
             held.request = event
-            held.failed_as = None  # An error within the same tick of the clock was another request's.
+            held.failed_as = None  # Any error before it was a try that got no answer.
             held.broke = None
         elif isinstance(event, PrefixBreak):
             held.broke = event
@@ -87,7 +93,7 @@ class Events:
 
     def fail(self, number: int, event: ModelError) -> None:
         """If the request may have been billed, its usage follows."""
-        held = self._open.setdefault((event.conversation, event.time), _Open())
+        held = self._open.setdefault(_request_of(event), _Open())
         held.request = event
         held.failed_as = number
         if event.break_reason and event.break_location:
@@ -96,18 +102,18 @@ class Events:
 
     def failed_as(self, event: TokenUsage) -> int | None:
         """The number of the failed request that this usage belongs to, as a cut stream's does."""
-        held = self._open.get((event.conversation, event.time))
+        held = self._open.get(_request_of(event))
         return held.failed_as if held else None
 
     def is_counted(self, event: TokenUsage) -> bool:
         """A conversation that is interrupted while it reports a request adds an unknown usage, to be safe."""
-        if event.usage.input_observed or (event.conversation, event.time) in self._open:
+        if event.usage.input_observed or _request_of(event) in self._open:
             return False
         chat = self._conversations.get(event.conversation)
-        return chat is not None and chat.last_began == event.time
+        return chat is not None and chat.last_ended == _request_of(event)
 
     def finding(self, number: int, entry: Entry, event: TokenUsage) -> Finding:
-        held = self._open.pop((event.conversation, event.time), None) or _Open()
+        held = self._open.pop(_request_of(event), None) or _Open()
         request = held.answered
         chat = self._conversations.pop(event.conversation, None) or _Conversation()
         lifetime = request.lifetime_seconds if request else chat.lifetime
@@ -129,6 +135,7 @@ class Events:
             reported=reported and not tokens.lacks_input,
             is_ping=kind == "ping",
             diagnosis=event.diagnosis,
+            like=event.like,
         )
         _add_loss(finding, chat, held)
         finding.charge_creation(held.created_tokens)
@@ -137,7 +144,7 @@ class Events:
             finding.pause = Pause(event.time - chat.time, chat.lifetime, intact)
 
         chat.last_request = number
-        chat.last_began = event.time
+        chat.last_ended = _request_of(event)
         if kind == "ping":
             chat.time = event.time  # It renews the entry, and changes nothing else.
         elif kind != "ask":

@@ -136,6 +136,8 @@ class Finding:
     diagnosis: str | None = None
     pause: Pause | None = None
     recreated_cache: bool = False
+    like: str | None = None
+    """The model by which it is priced."""
 
     @property
     def cause(self) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from warmprefix.toolkit import Segment
 from warmprefix_record import Call
 
-from ..providers import adapter_for
+from ..providers import format_for
 from .differences import Difference
 from .findings import Break
 from .pieces import blocks_of, content_bytes, is_models
@@ -37,7 +37,7 @@ class Side:
 
     @cached_property
     def _segments(self) -> list[Segment]:
-        return adapter_for(self.call.api, self.call.model).segments(self.body or {}) or []
+        return format_for(self.call.api, self.call.model).segments(self.body or {})
 
     def value_at(self, position: int, section: str) -> Any:
         if position < len(self._segments) and self._segments[position].section == section:

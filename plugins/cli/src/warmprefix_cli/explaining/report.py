@@ -104,7 +104,7 @@ class Report:
         return Priced(finding, cost_of(finding, self._rates(finding)))
 
     def _rates(self, finding: Finding) -> Rates | None:
-        return self._prices.rates(finding.model, finding.time, finding.tokens.input)
+        return self._prices.rates(finding.model, finding.time, finding.tokens.input, like=finding.like)
 
     def _read(self, entries: Iterable[Entry]) -> None:
         memory = _Memory()
@@ -138,11 +138,11 @@ class Report:
                 self.fallbacks[record.feature] += 1
             case CacheStorage():
                 memory.events.hold(record)
-                self._add_storage(model_of(record), record.time, record.created_tokens, record.token_seconds)
+                self._add_storage(model_of(record), record, record.token_seconds, record.like)
             case CacheChange():
                 booking = memory.stored.change(record)
                 if booking:
-                    self._add_storage(booking.model, record.time, record.created_tokens, booking.token_seconds)
+                    self._add_storage(booking.model, record, booking.token_seconds)
 
     def _add_usage(self, entry: Entry, event: TokenUsage, memory: _Memory) -> None:
         if memory.events.is_counted(event):
@@ -170,8 +170,11 @@ class Report:
         self.totals.requests += 1
         self.formats[entry.format] += 1
 
-    def _add_storage(self, model: str, time: float | None, created_tokens: int, token_seconds: float) -> None:
-        rates = self._prices.rates(model, time, created_tokens)
+    def _add_storage(
+        self, model: str, record: CacheStorage | CacheChange, token_seconds: float, like: str | None = None
+    ) -> None:
+        created_tokens = record.created_tokens
+        rates = self._prices.rates(model, record.time, created_tokens, like=like)
         self.totals.add_storage(model, rates.storage_cost(created_tokens, token_seconds) if rates else None)
 
     def _sum_up(self) -> list[CauseTotal]:

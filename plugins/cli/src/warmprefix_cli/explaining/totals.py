@@ -55,7 +55,7 @@ class Totals:
 
     def add(self, finding: Finding, cost: Cost) -> None:
         tokens = finding.tokens
-        self.models.add(finding.model)
+        self.models.update(filter(None, (finding.model, finding.like)))
         self.input += tokens.input
         self.output += tokens.output
         if finding.losses:

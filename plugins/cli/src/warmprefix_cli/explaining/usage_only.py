@@ -10,7 +10,7 @@ from warmprefix.toolkit import judge
 from warmprefix_record import Call
 
 from ..logs.entries import Entry, LoggedCall
-from ..providers import api_of_model, cache_limits
+from ..providers import profile_of
 from .differences import find_differences
 from .findings import Break, Finding, Loss, Pause, Tokens
 from .pieces import content_bytes, in_section
@@ -105,8 +105,8 @@ def _is_same_agent(one: Call, other: Call) -> bool:
 def _judge(finding: Finding, logged: LoggedCall, last: _Last | None) -> None:
     call = logged.call
     tokens = finding.tokens
-    api = api_of_model(call.model)
-    minimum, slack = cache_limits(api, call.model)
+    profile = profile_of(call.model)
+    minimum, slack = profile.min_cache_tokens, profile.slack_tokens
     expected = min(last.cached, tokens.input) if last else 0
     lost = max(expected - tokens.read, 0)
     verdict: str = judge(
@@ -119,8 +119,8 @@ def _judge(finding: Finding, logged: LoggedCall, last: _Last | None) -> None:
     causes: list[Loss] = []
     if last and verdict == "provider_miss":
         causes = _visible_changes(logged, last)
-    if api == "anthropic" and verdict != "too_short" and not tokens.read and not tokens.written:
-        # Claude reads or writes something wherever there is a marker.
+    if profile.caching == "marked" and verdict != "too_short" and not tokens.read and not tokens.written:
+        # Such a model reads or writes something wherever there is a marker.
         already_written = last.tokens.read if last else 0
         causes.append(Loss("no_marker", unwritten=max(lost - already_written, 0)))
     if verdict == "provider_miss" and pause and pause.outlasted_entry:

@@ -1,11 +1,13 @@
 """Request bodies, bare or paired with their responses."""
 
+import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from warmprefix.toolkit import installed_formats
 from warmprefix_record import CacheChange, digest_cache, route
 
-from ..providers import adapter_class
+from ..providers import check_installed_for
 from .documents import parse_json
 from .entries import Failed, Json, LogFormat, LoggedCall, Record, Unusable
 from .fields import make_call, read_text, read_time
@@ -38,7 +40,7 @@ class Exchanges(LogFormat):
         failed = str(status).startswith(("4", "5")) or (isinstance(response, dict) and bool(response.get("error")))
         time = read_time(item.get("time") or item.get("timestamp"))
 
-        if "/cachedContents" in path:
+        if is_stored_cache(path):
             if failed:
                 return None
             return cache_change(around.get("method") or "POST", path, body or {}, response, time)
@@ -58,8 +60,11 @@ class Exchanges(LogFormat):
         return LoggedCall(call)
 
 
+def is_stored_cache(path: str) -> bool:
+    return any(each.stored_cache_path and re.search(each.stored_cache_path, path) for each in installed_formats())
+
+
 def cache_change(method: str, path: str, body: Json, response: Any, time: float | None) -> CacheChange | None:
-    adapter_class("gemini")  # Names the package to install, if it is missing.
     change = digest_cache(method, path, body, response, time)
     if change and change.content:
         change.content.body = body
@@ -86,31 +91,10 @@ def _api_and_model(path: str, body: Any, response: Any) -> tuple[str, str]:
         found = route(path)
         if found:
             return found
+        check_installed_for(path)
     elif isinstance(body, dict):
-        api = _guess_api(body, response)
-        if api:
-            return api, ""
-    raise Unusable("it is not a request to Anthropic, OpenAI or Gemini, nor a line of a log that can be read")
-
-
-def _guess_api(body: Json, response: Any) -> str | None:
-    """A bare body does not name its API. The first request of a conversation must get the answer of the last."""
-    if "contents" in body:
-        return "gemini"
-    if "input" in body and "model" in body:
-        return "openai"
-    messages = body.get("messages")
-    model = str(body.get("model", ""))
-    if not messages or not isinstance(messages, list) or not (model or "anthropic_version" in body):
-        return None
-
-    tool = (body.get("tools") or [{}])[0]
-    if messages[0]["role"] in ("system", "developer") or "function" in tool:
-        return "openai-chat"
-    if isinstance(response, dict) and "choices" in response:
-        return "openai-chat"
-    if "system" in body or "input_schema" in tool or "anthropic_version" in body:
-        return "anthropic"
-    if "claude" in model and "/" not in model:
-        return "anthropic"
-    return "openai-chat"
+        # A bare body does not name its API. The first request of a conversation must get the answer of the last.
+        likeness = {each.name: each.likeness(body, response) for each in installed_formats()}
+        if any(likeness.values()):
+            return max(likeness, key=likeness.__getitem__), ""
+    raise Unusable("it is not a request to an installed provider's API, nor a line of a log that can be read")

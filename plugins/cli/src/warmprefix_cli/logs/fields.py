@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 from warmprefix import Usage
 from warmprefix_record import Call, digest_call
 
-from ..providers import adapter_for, api_of_model
+from ..providers import format_for, profile_of
 from .documents import parse_json
 from .entries import Json, Unusable
 
@@ -79,19 +79,16 @@ def make_usage(
 
 
 def anthropic_usage(usage: Json) -> Usage:
-    """Its `input_tokens` leaves out reads and writes."""
-    read = read_count(usage.get("cache_read_input_tokens"))
-    written = read_count(usage.get("cache_creation_input_tokens"))
-    plain = read_count(usage["input_tokens"])
-    if plain is None:
+    """As Anthropic's API gives it."""
+    found = format_for("anthropic", "").read_usage([{"usage": usage}]).usage
+    if read_count(usage["input_tokens"]) is None:
         raise Unusable("it is damaged (its usage has no count of input tokens)")
-    whole = plain + (read or 0) + (written or 0)
-    return make_usage(whole, read_count(usage.get("output_tokens")), read, written, usage.get("cache_creation") or {})
+    return found
 
 
-def make_call(api: Any, model: str, body: Json, response: Any, time: float | None) -> Call:
+def make_call(api: str, model: str, body: Json, response: Any, time: float | None) -> Call:
     """Digest a request, and keep its body for quoting."""
-    adapter_for(api, model)  # Names the package to install, if it is missing.
+    format_for(api, model)  # Names the package to install, if it is missing.
     call = digest_call(api, model, body, response, time)
     call.body = body
     return call
@@ -103,5 +100,5 @@ def call_with_usage(api: str, body: Json, usage: Usage, time: float | None) -> C
     call = make_call(api, model, body, None, time)
     call.usage = usage
     # Gemini leaves the figure out when it read nothing.
-    call.reports_cache = usage.cache_observed or api_of_model(model) == "gemini"
+    call.reports_cache = usage.cache_observed or profile_of(model).maker == "google"
     return call

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from warmprefix.toolkit import find_format
 from warmprefix_record import route
 
+from ..providers import check_installed_for
 from .documents import parse_json
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
-from .exchanges import cache_change
+from .exchanges import cache_change, is_stored_cache
 from .fields import make_call, read_nested, read_text, read_time
 
-_PROMPT_FIELDS = {"anthropic": "messages", "openai": "input", "openai-chat": "messages", "gemini": "contents"}
 _CREDENTIAL_NAME = re.compile("auth|key|token|secret|signature|cookie", re.IGNORECASE)
 _SHORTEST_CREDENTIAL = 8
 _MODEL_IN_RESPONSE = re.compile(r'"(?:model|modelVersion)"\s*:\s*"([^"\\]{1,200})"')
@@ -37,14 +38,16 @@ class Har(LogFormat):
         url = urlsplit(read_text(request["url"]))
         method = request["method"].upper()
         found = route(url.path) if method == "POST" else None
-        if not found and "/cachedContents" not in url.path:
+        if not found and not is_stored_cache(url.path):
+            if method == "POST":
+                check_installed_for(url.path)
             return None
 
         status = int(item["response"]["status"])  # 0 where the caller left before an answer.
         succeeded = 200 <= status < 300
         time = read_time(item["startedDateTime"])
-        sent = _text_of(request.get("postData"))
-        received = _text_of(item["response"].get("content")) or None
+        sent = _content_of(request.get("postData")).decode(errors="replace")
+        received = _content_of(item["response"].get("content")) or None
         if not found:
             return cache_change(method, url.path, parse_json(sent or "{}"), received, time) if succeeded else None
 
@@ -65,24 +68,23 @@ class Har(LogFormat):
         return LoggedCall(call, scope=url.hostname or "")
 
 
-def _text_of(content: Json | None) -> str:
-    text = read_text((content or {}).get("text"))
-    if content and content.get("encoding") == "base64":
-        # Bedrock's streams are binary, and then no usage is found in them.
-        return base64.b64decode(text).decode(errors="replace")
-    return text
+def _content_of(part: Json | None) -> bytes:
+    text = read_text((part or {}).get("text"))
+    if part and part.get("encoding") == "base64":
+        return base64.b64decode(text)
+    return text.encode(errors="replace")
 
 
 def _is_prompt(api: str, sent: str) -> bool:
     """By its text, since a proxy may have cut the body short."""
-    return f'"{_PROMPT_FIELDS[api]}"' in sent or '"model"' in sent
+    return f'"{find_format(api).history_field}"' in sent or '"model"' in sent
 
 
-def _without_body(api: str, model: str, received: str | None, time: float | None) -> Record:
-    named = _MODEL_IN_RESPONSE.search(received or "")
+def _without_body(api: str, model: str, received: bytes | None, time: float | None) -> Record:
+    named = _MODEL_IN_RESPONSE.search((received or b"").decode(errors="replace"))
     if named and not model:
         model = named[1]
-    call = make_call(api, model, {"model": model, _PROMPT_FIELDS[api]: []}, received, time)
+    call = make_call(api, model, {"model": model, find_format(api).history_field: []}, received, time)
     if not call.usage or not call.usage.input_observed:
         return LeftOut("had neither a body nor usage in the HAR")
     return LoggedCall(call, shows="usage", blind_spot=_NO_BODY)

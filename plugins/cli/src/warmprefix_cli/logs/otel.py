@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from warmprefix import Usage
 
-from ..providers import api_of_model
+from ..providers import profile_of
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
 from .fields import call_with_usage, make_usage, read_count, read_nested, read_text, read_time
 
@@ -77,7 +77,7 @@ class Otel(LogFormat):
         ]
         # No marker can be seen, but Claude reads or writes something wherever there is one.
         cached = usage.cached_input_tokens + usage.cache_creation_input_tokens
-        unmarked = api_of_model(model) == "anthropic" and usage.cache_observed and not cached
+        unmarked = profile_of(model).caching == "marked" and usage.cache_observed and not cached
         call.markers = [] if unmarked else None
 
         span_id = f"otel {span.get('traceId')} {span['spanId']} {time}" if span.get("spanId") else None

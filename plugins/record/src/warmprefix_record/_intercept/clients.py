@@ -4,8 +4,10 @@ The libraries' classes are patched, and their instances only hold a table of int
 a single client and the whole process, and a client with no interceptor sends as it always did.
 """
 
+import logging
 from collections.abc import Callable, Hashable
 from functools import cache
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -13,15 +15,18 @@ from weakref import WeakKeyDictionary
 from wrapt import register_post_import_hook
 
 from warmprefix import ConfigError
-from warmprefix.toolkit import find_adapter
+from warmprefix.toolkit import installed_formats
 
-from .flows import Interceptor, Interceptors, Route, patch, patch_sender
+from .flows import Interceptor, Interceptors, Route, hook_sender
+from .hooks import hook, warn_of_missing
 from .on_gemini import GeminiRoute
 from .on_httpx import LIBRARIES, HttpxRoute
 
 _PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini"}
 _REWRITERS = "_warmprefix_rewriters"
 _OBSERVERS = "_warmprefix_observers"
+
+logger = logging.getLogger("warmprefix")
 
 
 class _Process:
@@ -46,7 +51,7 @@ def intercept(client: object, interceptor: Interceptor, *, key: Hashable, rewrit
 
     The interceptor is a generator function that is given an `HttpRequest`. It yields a request to send, and is sent
     the `HttpResponse`. The caller gets the last response, and if none was asked for, the request is sent as it came.
-    It may send again only after a 400 or 422. To pause, it yields an object with `wait()` and `async_wait()`.
+    It may send again only after a 400, 403 or 422. To pause, it yields an object with `wait()` and `async_wait()`.
     An error in sending is raised at its `yield`, and then reaches the caller, as its own errors do.
 
     With `rewrites` it runs before authentication. Without, it meets each request as it is sent, and may only look on.
@@ -85,13 +90,10 @@ def _patch_client(client: Any, verb: str) -> Any:
     """Patch the classes behind `client`, and return the object that is to hold its interceptors."""
     packages = (kind.__module__.partition(".")[0] for kind in type(client).__mro__)
     provider = next((_PROVIDERS[name] for name in packages if name in _PROVIDERS), None)
-    if provider:
-        try:
-            find_adapter(provider)
-        except ConfigError as error:
-            raise ConfigError(f"Install warmprefix-{provider} to {verb} this client. {error}") from None
+    if provider and not _has_format(provider):
+        raise ConfigError(f"Install warmprefix-{provider} to {verb} this client.")
 
-    if provider == "gemini" and hasattr(getattr(client, "_api_client", None), "_request_once"):
+    if provider == "gemini" and hasattr(client, "_api_client"):
         _patch_gemini(type(client._api_client))
         return client._api_client
     if provider and _is_httpx(getattr(client, "_client", None)):
@@ -109,20 +111,37 @@ def _patch_client(client: Any, verb: str) -> Any:
 @cache
 def _patch_all_libraries() -> None:
     """Each is patched when it is imported, which for the SDKs takes a second that most programs would not spend."""
-
-    def patch_httpx(module: ModuleType) -> None:
-        _patch_httpx(module.Client)
-        _patch_httpx(module.AsyncClient)
-
     for library in LIBRARIES:
-        register_post_import_hook(patch_httpx, library)
-    for sdk in ("anthropic", "openai"):
-        register_post_import_hook(lambda module: _patch_sdk(module.BaseClient), f"{sdk}._base_client")
-    register_post_import_hook(lambda module: _patch_gemini(module.BaseApiClient), "google.genai._api_client")
+        for name in ("Client", "AsyncClient"):
+            _patch_on_import(library, f"{library}.{name}", _patch_httpx)
+    _patch_on_import("anthropic", "anthropic.Anthropic", _patch_sdk)
+    _patch_on_import("openai", "openai.OpenAI", _patch_sdk)
+    _patch_on_import("google.genai", "google.genai._api_client.BaseApiClient", _patch_gemini)
+
+
+def _patch_on_import(library: str, class_path: str, patch: Callable[[type], None]) -> None:
+    provider = _PROVIDERS.get(library.partition(".")[0])
+
+    def on_import(_: ModuleType) -> None:
+        try:
+            owner = resolve_name(class_path)
+        except (ImportError, AttributeError):
+            warn_of_missing(class_path)
+            return
+        patch(owner)
+        if provider and not _has_format(provider):
+            logger.warning("Install warmprefix-%s, or requests to its API go unrecorded and unoptimized.", provider)
+
+    register_post_import_hook(on_import, library)
+
+
+def _has_format(name: str) -> bool:
+    return any(each.name == name for each in installed_formats())
 
 
 def _is_httpx(client: object) -> bool:
-    return hasattr(type(client), "_send_single_request")
+    classes = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(client).__mro__)
+    return any(library in LIBRARIES and name in ("Client", "AsyncClient") for library, name in classes)
 
 
 def _patch_httpx(owner: type) -> None:
@@ -139,35 +158,29 @@ def _patch_httpx(owner: type) -> None:
         return HttpxRoute(request, send, rewrites=False)
 
     # Not `send` itself: OpenAI's SDK handles a reply that is cut short differently if that has been replaced.
-    patch_sender(owner, "_send_handling_auth", rewriters, rewriting_route)
-    patch_sender(owner, "_send_single_request", lambda client, _: _in_force(_OBSERVERS, client), observing_route)
+    hook_sender(owner, "_send_handling_auth", rewriters, rewriting_route)
+    hook_sender(owner, "_send_single_request", lambda client, _: _in_force(_OBSERVERS, client), observing_route)
 
 
 def _patch_sdk(owner: type) -> None:
     """The Anthropic and OpenAI SDKs are built alike."""
 
-    def tagging(original: Any) -> Callable[..., Any]:
-        def build_request(sdk_client: Any, *args: Any, **kwargs: Any) -> Any:
-            request = original(sdk_client, *args, **kwargs)
-            _origins[request] = _Origin(sdk_client, "authorization" not in request.headers)
-            # Frameworks swap a client's HTTP client, and copies may be given their own.
-            _reach_http_client(sdk_client)
-            return request
+    def tag(build_request: Any, sdk_client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        request = build_request(*args, **kwargs)
+        _origins[request] = _Origin(sdk_client, "authorization" not in request.headers)
+        # Frameworks swap a client's HTTP client, and copies may be given their own.
+        _reach_http_client(sdk_client)
+        return request
 
-        return build_request
+    def inherit(copy: Any, sdk_client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        copied = copy(*args, **kwargs)
+        for table in (_REWRITERS, _OBSERVERS):
+            _add(copied, table, _own(sdk_client, table))
+        return copied
 
-    def inheriting(original: Any) -> Callable[..., Any]:
-        def copy(sdk_client: Any, *args: Any, **kwargs: Any) -> Any:
-            copied = original(sdk_client, *args, **kwargs)
-            for table in (_REWRITERS, _OBSERVERS):
-                _add(copied, table, _own(sdk_client, table))
-            return copied
-
-        return copy
-
-    patch(owner, "_build_request", tagging)
-    patch(owner, "copy", inheriting)
-    patch(owner, "with_options", inheriting)
+    hook(owner, "_build_request", tag)
+    hook(owner, "copy", inherit)
+    hook(owner, "with_options", inherit)
 
 
 def _reach_http_client(sdk_client: Any) -> None:
@@ -183,7 +196,7 @@ def _patch_gemini(owner: type) -> None:
         # Those of its httpx client run up here too, or this client's observers would not see what was sent.
         return lambda client, _: _in_force(_REWRITERS, getattr(client, http_client_name, None), client)
 
-    patch_sender(owner, "_request", rewriters("_httpx_client"), GeminiRoute, "http_request")
-    patch_sender(owner, "_async_request", rewriters("_async_httpx_client"), GeminiRoute, "http_request")
+    hook_sender(owner, "_request", rewriters("_httpx_client"), GeminiRoute, "http_request")
+    hook_sender(owner, "_async_request", rewriters("_async_httpx_client"), GeminiRoute, "http_request")
     for name in ("_request_once", "_async_request_once"):
-        patch_sender(owner, name, lambda client, _: _in_force(_OBSERVERS, client), GeminiRoute, "http_request")
+        hook_sender(owner, name, lambda client, _: _in_force(_OBSERVERS, client), GeminiRoute, "http_request")

@@ -9,8 +9,13 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakKeyDictionary
 
+from warmprefix.toolkit import WireFormat, route_path
+
 Json = dict[str, Any]
 ReadEvents = Callable[[], list[Json]]
+
+REFUSAL_STATUSES = (400, 403, 422)
+"""After these, an interceptor that rewrites may send again."""
 
 _NAMES_A_CALLER = re.compile(r"auth|(?<!idempotency-)key|token|secret|organization|project|workspace|tenant", re.I)
 _AWS_ACCESS_KEY = re.compile(r"Credential=[^/]+")
@@ -25,6 +30,11 @@ class HttpRequest(ABC):
         """In upper case."""
         self.url = urlsplit(url)
         """As `urllib.parse.urlsplit` gives it."""
+
+    def _event_reader(self) -> Callable[[bytes], list[Json]]:
+        """For the body of its response."""
+        found = route_path(self.url.path)
+        return (found.format if found else WireFormat).read_events
 
     @property
     @abstractmethod
@@ -63,18 +73,28 @@ class HttpRequest(ABC):
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+class _StatusError(Exception):
+    def __init__(self, message: str, status_code: int) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
 class HttpResponse(ABC):
     """A response whose headers have arrived. Its body is the caller's to read."""
 
     status: int
     """The HTTP status."""
     refusal: str = ""
-    """The body of a 400 or 422, for an interceptor that rewrites. Otherwise empty."""
+    """The body of a 400, 403 or 422, for an interceptor that rewrites. Otherwise empty."""
 
     @property
     def ok(self) -> bool:
         """Whether the status is one of success."""
         return 200 <= self.status < 300
+
+    def as_error(self) -> Exception:
+        """Its status and refusal as an SDK would raise them, for `WireFormat.refusal` and the like."""
+        return _StatusError(self.refusal, self.status)
 
     @abstractmethod
     def follow(self, on_end: Callable[[ReadEvents], object]) -> ReadEvents:

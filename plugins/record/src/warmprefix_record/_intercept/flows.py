@@ -1,6 +1,5 @@
 """Running interceptors around one of a library's own methods."""
 
-import functools
 import inspect
 from collections.abc import Callable, Generator, Hashable, Mapping
 from contextlib import closing, suppress
@@ -8,6 +7,7 @@ from contextvars import ContextVar, copy_context
 from typing import Any, Protocol
 
 from .exchange import HttpRequest, HttpResponse
+from .hooks import hook
 
 
 class Pause(Protocol):
@@ -31,68 +31,38 @@ class Route(Protocol):
     async def async_send(self, request: Any) -> HttpResponse: ...
 
 
-# Gemini's SDK may call httpx, and both are patched. Each interceptor must meet a request only once.
+# Gemini's SDK may call httpx, and both are hooked. Each interceptor must meet a request only once.
 _running: ContextVar[frozenset[Hashable]] = ContextVar("warmprefix_interceptors", default=frozenset())
 
 
-def patch(owner: type, name: str, wrap: Callable[[Any], Callable[..., Any]]) -> None:
-    """Replace a method, in the class that defines it, unless that has been done."""
-    defining = next((kind for kind in owner.__mro__ if name in vars(kind)), None)
-    if defining is None:
-        return
-    original = vars(defining)[name]
-    if getattr(original, "_warmprefix_patch", False):
-        return
-    wrapper = functools.wraps(original)(wrap(original))
-    vars(wrapper)["_warmprefix_patch"] = True
-    setattr(defining, name, wrapper)
-
-
-def patch_sender(
+def hook_sender(
     owner: type,
     name: str,
     interceptors_of: Callable[[Any, Any], Interceptors],
     route: Callable[..., Route],
     request_keyword: str = "request",
 ) -> None:
-    """Patch a method whose first argument is a request.
+    """Hook a method whose first argument is a request.
 
     `route` is given the client, that request, a function that sends a request, and the method's keywords.
     """
+    is_async = inspect.iscoroutinefunction(getattr(owner, name, None))
 
-    def wrap(original: Any) -> Callable[..., Any]:
-        def prepare(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Run | None:
-            keywords = dict(kwargs)
-            if args:
-                request, *rest = args
-            else:
-                request, rest = keywords.pop(request_keyword), []
-            running = _running.get()
-            wanted = {key: flow for key, flow in interceptors_of(client, request).items() if key not in running}
-            if not wanted:
-                return None
+    def send(method: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        keywords = dict(kwargs)
+        request, *rest = args or [keywords.pop(request_keyword)]
+        running = _running.get()
+        wanted = {key: flow for key, flow in interceptors_of(client, request).items() if key not in running}
+        if not wanted:
+            return method(*args, **kwargs)
 
-            def send_raw(raw: Any) -> Any:
-                return original(client, raw, *rest, **keywords)
+        def send_raw(raw: Any) -> Any:
+            return method(raw, *rest, **keywords)
 
-            return _Run(wanted, route(client, request, send_raw, keywords))
+        run = _Run(wanted, route(client, request, send_raw, keywords))
+        return run.async_through() if is_async else run.through()
 
-        def send(client: Any, *args: Any, **kwargs: Any) -> Any:
-            run = prepare(client, args, kwargs)
-            if run is None:
-                return original(client, *args, **kwargs)
-            return run.through()._deliver()
-
-        async def async_send(client: Any, *args: Any, **kwargs: Any) -> Any:
-            run = prepare(client, args, kwargs)
-            if run is None:
-                return await original(client, *args, **kwargs)
-            response = await run.async_through()
-            return response._deliver()
-
-        return async_send if inspect.iscoroutinefunction(original) else send
-
-    patch(owner, name, wrap)
+    hook(owner, name, send)
 
 
 class _Run:
@@ -103,16 +73,17 @@ class _Run:
         self._interceptors = list(interceptors.values())
         self._keys = _running.get() | frozenset(interceptors)
 
-    def through(self) -> HttpResponse:
+    def through(self) -> Any:
         # In a copy, so that no interrupt can leave this thread's later requests without their interceptors.
         context = copy_context()
         context.run(_running.set, self._keys)
-        return context.run(self._send, self._route.request)
+        return context.run(self._send, self._route.request)._deliver()
 
-    async def async_through(self) -> HttpResponse:
+    async def async_through(self) -> Any:
         token = _running.set(self._keys)
         try:
-            return await self._async_send(self._route.request)
+            response = await self._async_send(self._route.request)
+            return response._deliver()
         finally:
             with suppress(ValueError):  # A dropped task is collected in the middle of another's request.
                 _running.reset(token)

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
-from .._responses import parse_events
-from .exchange import HttpRequest, HttpResponse, Json, ReadEvents
+from warmprefix.toolkit import WireFormat, http_status
+
+from .exchange import REFUSAL_STATUSES, HttpRequest, HttpResponse, Json, ReadEvents
 
 
 class GeminiRequest(HttpRequest):
@@ -61,7 +62,7 @@ class GeminiRoute:
 
 
 def _is_refusal(error: Exception) -> bool:
-    return getattr(error, "code", None) in (400, 422)
+    return http_status(error) in REFUSAL_STATUSES
 
 
 class GeminiRefusal(HttpResponse):
@@ -88,7 +89,7 @@ class GeminiResponse(HttpResponse):
 
     def follow(self, on_end: Callable[[ReadEvents], object]) -> ReadEvents:
         if isinstance(self._raw.response_stream, list):
-            read_body = partial(parse_events, "".join(self._raw.response_stream))
+            read_body = partial(WireFormat.read_events, "".join(self._raw.response_stream).encode())
             on_end(read_body)
             return read_body
 

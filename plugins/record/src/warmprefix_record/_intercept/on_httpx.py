@@ -11,8 +11,7 @@ from typing import Any, Self
 
 from pydantic_core import from_json, to_json
 
-from .._responses import parse_events
-from .exchange import HttpRequest, HttpResponse, Json, ReadEvents
+from .exchange import REFUSAL_STATUSES, HttpRequest, HttpResponse, Json, ReadEvents
 
 LIBRARIES = ("httpx", "httpx2")
 
@@ -88,12 +87,12 @@ class HttpxRoute:
             request.raw.headers.update(unsigned)
         response = self._send(request.raw)
         if not self._is_refusal(response):
-            return HttpxResponse(response)
+            return HttpxResponse(request, response)
         try:
             response.read()
         finally:
             response.close()
-        return HttpxResponse(response, response.text)
+        return HttpxResponse(request, response, response.text)
 
     async def async_send(self, request: HttpxRequest) -> HttpResponse:
         if self._needs_signing(request):
@@ -102,18 +101,18 @@ class HttpxRoute:
             request.raw.headers.update(unsigned)
         response = await self._send(request.raw)
         if not self._is_refusal(response):
-            return HttpxResponse(response)
+            return HttpxResponse(request, response)
         try:
             await response.aread()
         finally:
             await response.aclose()
-        return HttpxResponse(response, response.text)
+        return HttpxResponse(request, response, response.text)
 
     def _needs_signing(self, request: HttpxRequest) -> bool:
         return request is not self.request and request.signed_by_sdk
 
     def _is_refusal(self, response: Any) -> bool:
-        return self._rewrites and response.status_code in (400, 422)
+        return self._rewrites and response.status_code in REFUSAL_STATUSES
 
 
 def _take_signature(raw: Any) -> dict[str, str]:
@@ -125,13 +124,15 @@ def _take_signature(raw: Any) -> dict[str, str]:
 
 
 class HttpxResponse(HttpResponse):
-    def __init__(self, raw: Any, refusal: str = "") -> None:
+    def __init__(self, request: HttpRequest, raw: Any, refusal: str = "") -> None:
+        self._request = request
         self.status = raw.status_code
         self.refusal = refusal
         self._raw = raw
 
     def follow(self, on_end: Callable[[ReadEvents], object]) -> ReadEvents:
         httpx = library_of(self._raw)
+        parse = self._request._event_reader()
         already_read = self._raw.is_closed
         chunks: list[bytes] = [self._raw.content] if already_read else []
         encoding = "identity" if already_read else self._raw.headers.get("content-encoding", "identity")
@@ -139,7 +140,7 @@ class HttpxResponse(HttpResponse):
         # This must not refer to the response, or one that is dropped would never be collected.
         def read_events() -> list[Json]:
             decoded = httpx.Response(200, headers={"content-encoding": encoding}, content=b"".join(chunks))
-            return parse_events(decoded.text)
+            return parse(decoded.content)
 
         if already_read:
             on_end(read_events)

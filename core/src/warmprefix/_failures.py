@@ -1,0 +1,108 @@
+"""What an error means, whichever SDK, HTTP library or server it comes from."""
+
+import re
+from contextlib import suppress
+
+from ._contracts import Overflow
+
+LOST_ANSWER_STATUSES = (502, 504)
+"""A gateway's, when the provider may have served the request all the same."""
+
+# The core knows no HTTP library, so it goes by the names of an error's classes.
+_NETWORK_ERROR = re.compile("Transport|Connection|Timeout|OSError|HTTPClientError|ProtocolError|ClientPayloadError")
+_NEVER_SENT = re.compile(
+    "Connect(Error|Timeout|or)|Connection(Refused|Timeout)|NewConnection|EndpointConnection|PoolTimeout|gaierror"
+    "|UnsupportedProtocol|LocalProtocol|ProxyError|ProxyConnection|AuthError"
+)
+_MOST_CAUSES = 10
+
+# Any server may stand behind any API, so these hold on all. `window` is the limit, and the first match holds.
+_OVERFLOWS = (
+    r"too long: \d+ tokens > (?P<window>\d+)",  # Claude
+    r"exceed context limit: \d+ \+ (?P<output>\d+) > (?P<window>\d+)",
+    r"configured limit of (?P<window>\d+) tokens",  # OpenAI
+    r"maximum (context|prompt) length (is |of |\()(?P<window>\d+)",  # DeepSeek, OpenRouter, vLLM, xAI
+    r"exceed_context_size_error.*?\bn_ctx\W+(?P<window>\d+)",  # llama.cpp
+    r"exceeds the available context size \((?P<window>\d+) tokens",
+    r"longer than the (model\W+s context|maximum model) length (of |\()(?P<window>\d+)",  # SGLang, vLLM
+    r"too large for model with (?P<window>\d+) maximum context length",  # Mistral
+    r"exceeded model token limit: (?P<window>\d+)",  # Kimi
+    r"range of input length should be \[1, (?P<window>\d+)\]",  # DashScope
+    r"input token count.{0,80}?(exceeds the maximum|only supports up to)\D{0,40}(?P<window>\d+)?",  # Gemini
+    r"maximum allowed (input )?length (of |\()(?P<window>\d+)",  # Poolside, SGLang
+    r"context length only supports (?P<window>\d+)",  # LM Studio
+    r"(prompt|input) token count of \d+ exceeds the limit of (?P<window>\d+)",  # GitHub Copilot
+    r"`inputs` tokens \+ `max_new_tokens` must be <= (?P<window>\d+)",  # Text Generation Inference, Together
+    r"current length is \d+ while limit is (?P<window>\d+)",  # Cerebras
+    r"context_length_exceeded|exceed_context_size_error|context_window_exceeded|ContextWindowExceeded",
+    r"(prompt|input|all messages) (is )?too long",  # Bedrock, Ollama, Perplexity
+    r"input tokens exceeded|too many input tokens",  # Nova, Titan
+    r"(exceed(s|ed)?|greater than|not fit in|overflows?) (the )?(model\W+s )?(available |max(imum)? )?context",
+    r"context (window|length|size) (exceeds limit|(has been |was )?exceeded)",  # MiniMax, LM Studio
+    r"reduce the length of the messages",  # Groq
+    r"prompt exceeds max(imum)? length",  # Z.ai
+)
+_REQUESTED_OUTPUT = r"(\d+) (?:in the (?:completion|output)|output tokens|`max_new_tokens`)"
+_TOO_LARGE_STATUS = 413
+_RATE_LIMIT_STATUS = 429  # A limit on tokens a minute is worded much like a window.
+
+
+def http_status(error: BaseException) -> int | None:
+    """The HTTP status that an error stands for, or None."""
+    response = getattr(error, "response", None)
+    places = ((error, "status_code"), (error, "code"), (response, "status_code"))
+    values = (getattr(holder, name, None) for holder, name in places)
+    return next((value for value in values if isinstance(value, int)), None)
+
+
+def error_text(error: BaseException) -> str:
+    """An error's message and the response's body, in which a gateway may nest the provider's own error."""
+    body = getattr(error, "body", None)
+    if body is None:
+        with suppress(Exception):  # There is no response, or it was never read.
+            body = error.response.text  # type: ignore[attr-defined]
+    code = getattr(error, "code", None)
+    return f"{error} {body or ''} {code or ''}"
+
+
+def may_have_been_served(error: BaseException) -> bool:
+    """Whether the request may have reached the provider, though its answer did not reach us. If so, it is billed."""
+    if not isinstance(error, Exception):
+        return True  # A provider goes on with a request whose caller has left.
+    if status := http_status(error):
+        return status in LOST_ANSWER_STATUSES
+    names = _class_names(error)
+    return bool(_NETWORK_ERROR.search(names)) and not _NEVER_SENT.search(names)
+
+
+def _class_names(error: BaseException) -> str:
+    """Its own, and its causes'."""
+    names = []
+    cause: BaseException | None = error
+    for _ in range(_MOST_CAUSES):
+        if cause is not None:
+            names += [kind.__name__ for kind in type(cause).__mro__]
+            cause = cause.__cause__
+    return " ".join(names)
+
+
+def read_overflow(error: BaseException) -> Overflow | None:
+    """Say so if the error means that the request was too large, in any server's words."""
+    status = http_status(error)
+    if status == _RATE_LIMIT_STATUS:
+        return None
+    text = error_text(error)
+    for pattern in _OVERFLOWS:
+        match = re.search(pattern, text, re.I)
+        if match:
+            return Overflow(limit=_input_limit(match, text))
+    return Overflow() if status == _TOO_LARGE_STATUS else None
+
+
+def _input_limit(match: re.Match[str], text: str) -> int | None:
+    """Where the window holds the requested output too, that much less is left for the input."""
+    numbers = match.groupdict()
+    requested = re.search(_REQUESTED_OUTPUT, text)
+    output = numbers.get("output") or (requested and requested[1]) or 0
+    limit = int(numbers.get("window") or 0) - int(output)
+    return limit if limit > 0 else None

@@ -1,0 +1,56 @@
+"""The shape of Chat Completions."""
+
+from typing import Any
+
+from warmprefix.toolkit import ReplyUsage, latest_fields
+
+from ._format import OpenAIFormat
+from ._json import Json, without
+from ._usage import read_usage
+
+# Where gateways put Claude's thinking.
+_THINKING_FIELDS = ("reasoning_details", "thinking_blocks")
+
+
+class ChatCompletionsFormat(OpenAIFormat):
+    """The format `openai-chat`."""
+
+    name = "openai-chat"
+    paths = (r"/chat/completions$",)
+    _text_type = "text"
+
+    @classmethod
+    def likeness(cls, body: Json, response: Any) -> int:
+        messages = body.get("messages")
+        if not messages or not isinstance(messages, list) or not body.get("model"):
+            return 0
+        tool = (body.get("tools") or [{}])[0]
+        has_choices = isinstance(response, dict) and "choices" in response
+        return 4 if messages[0]["role"] in ("system", "developer") or "function" in tool or has_choices else 1
+
+    def notes_in_results(self, refused: frozenset[str]) -> bool:
+        """True on other servers. OpenAI's own models replay no reasoning on this API, so they have none to lose."""
+        return "user_after_tool" in refused or not (self.dialect.first_party or self.profile.distrusts_results)
+
+    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
+        # Many chat templates refuse two user messages in a row.
+        if message["role"] == "user" or (in_result and message["role"] in ("tool", "function")):
+            return [message | {"content": self._with_text(message["content"], note)}]
+        return [message, {"role": "user", "content": note}]
+
+    def signature_of(self, message: Json) -> str | None:
+        blocks = [block for name in _THINKING_FIELDS for block in message.get(name) or ()]
+        return next(filter(None, (block.get("signature") or block.get("data") for block in blocks)), None)
+
+    def without_thinking(self, message: Json) -> list[Json]:
+        return [without(message, *_THINKING_FIELDS, "reasoning", "reasoning_content")]
+
+    def read_usage(self, events: list[Json]) -> ReplyUsage:
+        return ReplyUsage(read_usage({name: latest_fields(events, name) for name in ("usage", "timings", "x_groq")}))
+
+    def is_cut(self, events: list[Json]) -> bool:
+        if any(event.get("usage") and not event.get("choices") for event in events):
+            return False  # The closing chunk has come.
+        choices = [choice for event in events for choice in event.get("choices") or ()]
+        has_begun = any("delta" in choice for choice in choices)
+        return has_begun and not any(choice.get("finish_reason") for choice in choices)

@@ -1,0 +1,69 @@
+"""The shape of the Responses API."""
+
+from typing import Any
+
+from warmprefix.toolkit import CacheUse, ReplyUsage, Segment, latest_fields
+
+from ._format import OpenAIFormat
+from ._json import Json
+from ._responses_replies import read_response
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesFormat(OpenAIFormat):
+    """The format `openai`."""
+
+    name = "openai"
+    paths = (r"/responses$",)
+    history_field = "input"
+    system_fields = ("instructions",)
+    server_history_fields = ("previous_response_id", "conversation")
+    _text_type = "input_text"
+
+    @classmethod
+    def likeness(cls, body: Json, response: Any) -> int:
+        return 5 if "input" in body and "model" in body else 0
+
+    def is_reply(self, message: Json) -> bool:
+        if "role" in message:
+            return bool(message["role"] == "assistant")
+        return not message.get("type", "").endswith(("_output", "_response", "_update"))
+
+    def cache_use(self, body: Json, segments: list[Segment]) -> CacheUse:
+        thread = body.get("conversation") or ""
+        if isinstance(thread, dict):
+            thread = thread.get("id") or ""
+        continues = thread or body.get("previous_response_id") or ""
+        return super().cache_use(body, segments)._replace(continues=continues, continued_as=thread)
+
+    def notes_in_results(self, refused: frozenset[str]) -> bool:
+        """True where a user message in mid-turn may discard the model's reasoning."""
+        profile = self.profile
+        return not (profile.distrusts_results or (profile.maker == "openai" and profile.keeps_thinking))
+
+    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
+        if message.get("role") == "user":
+            return [message | {"content": self._with_text(message["content"], note)}]
+        if in_result and message.get("type") in ("function_call_output", "custom_tool_call_output"):
+            return [message | {"output": self._with_text(message["output"], note)}]
+        return [message, {"role": "user", "content": note}]
+
+    def signature_of(self, message: Json) -> str | None:
+        if message.get("type") != "reasoning":
+            return None
+        return message.get("encrypted_content") or message.get("id")
+
+    def without_thinking(self, message: Json) -> list[Json]:
+        return []
+
+    def read_usage(self, events: list[Json]) -> ReplyUsage:
+        snapshots = [event.get("response") or event for event in events]
+        report = {name: latest_fields(snapshots, name) for name in ("usage", "timings", "prompt_cache_diagnostics")}
+        reply = read_response(report | {"output": []})
+        ids = [snapshot["id"] for snapshot in snapshots if snapshot.get("id")]
+        return ReplyUsage(reply.usage, reply.diagnosis, continued_as=ids[-1] if ids else "")
+
+    def is_cut(self, events: list[Json]) -> bool:
+        kinds = [event.get("type") for event in events]
+        return "response.created" in kinds and not any(kind in kinds for kind in _LAST_EVENTS)
