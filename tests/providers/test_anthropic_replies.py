@@ -49,7 +49,6 @@ def test_a_failure_with_status_200_raises_and_keeps_nothing(way, answer, message
         ("max_tokens", "length", [False, True]),
         ("model_context_window_exceeded", "length", [False, True]),
         ("refusal", "refusal", [True, True]),
-        ("schema_enforcement_failed", "schema_enforcement_failed", [True, True]),
     ],
 )
 def test_a_call_that_must_not_run_has_an_error(way, stop, reason, failed):
@@ -213,3 +212,11 @@ def test_the_verdict_is_on_the_inner_call_that_read_the_prompt(way):
     send(chat, way, "one")
     reply = send(chat, way, "two")
     assert (reply.verdict, reply.prompt_usage.input_tokens, reply.usage.input_tokens) == ("hit", 2023, 11_023)
+
+
+@pytest.mark.parametrize(("begun", "continued"), [(0, 1), (1, 0)])
+def test_a_call_that_goes_on_under_another_index(begun, continued):
+    start, *rest = block_events(continued, call(id="toolu_2", input={"path": "b.py"}))
+    events = [OPENING, *block_events(0, call()), start | {"index": begun}, *rest, ENDING]
+    reply = send(Server(events).chat(), "stream", "go")
+    assert [made.arguments for made in reply.tool_calls] == [{"path": "a.py"}, {"path": "b.py"}]

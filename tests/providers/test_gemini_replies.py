@@ -2,7 +2,7 @@
 
 import httpx2
 import pytest
-from google.genai import errors
+from google.genai import errors, types
 
 from providers.gemini_support import Server, call, chunk, every_way, response, send, shape
 from support import RULES, TOOLS, results
@@ -158,3 +158,19 @@ def test_stopping_keeps_text_signed_thinking_and_whole_calls():
     body = chat.preview(results(chat))
     assert shape(body)[1] == ("model", "text", "functionCall", "text")
     assert body["contents"][1]["parts"][0] == signed
+
+
+@pytest.mark.skipif("automatic_continuation" not in types.GenerateContentConfig.model_fields, reason="an older SDK")
+@every_way
+def test_a_continued_reply_is_billed_in_full_and_sized_by_its_first_request(way):
+    hops = []
+    for prompt, read, token in [(100, 40, "QQ=="), (110, 100, "Qg=="), (120, 110, None)]:
+        counts = {"promptTokenCount": prompt, "cachedContentTokenCount": read, "candidatesTokenCount": 10}
+        hops.append(response("A", finish="CONTINUATION" if token else "STOP", **counts))
+        hops[-1]["candidates"][0]["continuationToken"] = token
+    chat = Server(*hops).chat()
+    reply = send(chat, way, "go")
+    assert (chat.usage.input_tokens, chat.usage.cached_input_tokens, chat.usage.output_tokens) == (330, 250, 30)
+    assert (reply.text, reply.prompt_usage.input_tokens) == ("AAA", 100)
+    first_read = (40, True) if "stream" in way else (100, False)
+    assert (reply.prompt_usage.cached_input_tokens, reply.prompt_usage.cache_observed) == first_read

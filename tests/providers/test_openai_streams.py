@@ -88,12 +88,50 @@ A, B = '{"n": 1}', '{"n": 2}'
             [piece(A, "f", index=0, id="a"), piece(A, "f", index=0, id="a"), piece(B, "f", index=1)], id="sent twice"
         ),
         pytest.param([piece({"n": 1}, "f", index=0), piece({"n": 2}, "f", index=1)], id="objects"),
+        pytest.param(
+            [piece(A, "f", index=0, id="a"), piece("", "f", index=0, id="b"), piece(B, index=1)],
+            id="begun under the index before",
+        ),
+        pytest.param(
+            [piece(A, "f", index=0, id="a"), piece("", "f", index=0, id="b"), piece(B, "f", index=1, id="b")],
+            id="begun under the index before, name repeated",
+        ),
+        pytest.param(
+            [piece(A, "f", index=0, id="a"), piece("", "f", index=1, id="b"), piece(B, index=0)],
+            id="continued under the index before",
+        ),
+        pytest.param(
+            [piece("", "f", index=0), piece(A[:3], index=1), piece(A[3:], index=2), piece(B, "f", index=3)],
+            id="an index for each piece",
+        ),
+        pytest.param(
+            [piece("", "", index=0, id=""), piece(A, "f", index=1), piece(B, "f", index=2), piece("", index=3)],
+            id="empty pieces",
+        ),
     ],
 )
 def test_calls_in_pieces(pieces):
     played = Played(CHAT, [*pieces, delta("tool_calls")])
     assert [(call.name, call.arguments) for call in played.reply.tool_calls] == [("f", {"n": 1}), ("f", {"n": 2})]
     assert played.announced == played.reply.tool_calls
+
+
+def test_empty_fields_of_the_other_kind_of_call_are_ignored():
+    no_custom, no_function = {"name": "", "input": ""}, {"name": "", "arguments": ""}
+    played = Played(
+        CHAT,
+        [
+            piece(A[:3], "f", index=0, id="a", custom=no_custom),
+            piece(A[3:], "", index=0, id="", custom=no_custom),
+            piece("", "", index=1, id="b", custom={"name": "sql", "input": "select"}),
+            piece("", "", index=1, id="", custom={"name": "", "input": " 1"}),
+            delta("", function_call=no_function) | {"usage": USAGE},
+        ],
+    )
+    assert played.replayed[0]["tool_calls"] == [
+        {"id": "a", "type": "function", "function": {"name": "f", "arguments": A}},
+        {"id": "b", "type": "custom", "custom": {"name": "sql", "input": "select 1"}},
+    ]
 
 
 def test_a_call_is_announced_once_the_next_begins_and_a_cut_one_never():

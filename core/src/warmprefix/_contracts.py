@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from ._errors import ConversationError
 from ._messages import Message, ToolCall
 from ._model import Frozen, unstored_default
-from ._output import Output
+from ._output import Output, without_preamble
 from ._tools import Tool
 
 Verdict = Literal["hit", "cold", "prefix_changed", "expired", "too_short", "provider_miss", "unreported", "disabled"]
@@ -181,6 +181,8 @@ class Reply(Frozen, Generic[Parsed]):
     """The readable thinking, or "" if the provider gave none."""
     prompt_usage: Usage | None = None
     """Where `usage` sums several inner calls: that of the first, which is the one that read this prompt."""
+    final_text: str | None = None
+    """Where the API tells the final answer from commentary: the answer alone, which `parsed` reads."""
     raw: Any = Field(default=None, repr=False, exclude=True)
     """The SDK's own response."""
     _output: Output | None = PrivateAttr(default=None)
@@ -200,7 +202,8 @@ class Reply(Frozen, Generic[Parsed]):
         """The text, validated as the `output=` type. Raises `OutputError` for a refusal, a cut or a mismatch."""
         if self._output is None:
             raise ConversationError("This reply has no output type. Pass output= to the call or the Conversation.")
-        value: Parsed = self._output.parse(self.text, self.stop_reason)
+        text = without_preamble(self.message) if self.final_text is None else self.final_text
+        value: Parsed = self._output.parse(text, self.stop_reason)
         return value
 
 

@@ -1,13 +1,16 @@
 """Structured output: the schema that is sent for a type, and the validation of the reply."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from pydantic import JsonValue, PydanticUserError, TypeAdapter, ValidationError, create_model
+from pydantic_core import from_json
 
 from ._errors import ConfigError, OutputError, describe
+from ._messages import Message, Text
 from ._model import Frozen
 
 _CODE_FENCE = re.compile(r"\s*```(?:json)?\s*\n(.*)\n\s*```\s*", re.S)
@@ -35,13 +38,34 @@ class Output:
     def parse(self, text: str, stop_reason: str) -> Any:
         if stop_reason in _NO_OUTPUT:
             raise OutputError(_NO_OUTPUT[stop_reason], text)
-        # A model that was asked in a note, not bound by the API, often fences its answer.
-        fenced = _CODE_FENCE.fullmatch(text)
+        if not text:
+            raise OutputError(f"The reply ended with {stop_reason!r}, and holds no output. Ask again.")
         try:
-            value = self.validator.validate_json(fenced[1] if fenced else text)
+            value = self.validator.validate_json(_unfenced(text))
         except ValidationError as error:
             raise OutputError(f"The reply does not fit the output type: {describe(error)}.", text) from None
         return value.value if self.schema.wrapped else value
+
+
+def without_preamble(message: Message) -> str:
+    """The reply's text from the first part at which it is a JSON object, or else all of it.
+
+    A model may say what it is about to do, use a tool on the server, and only then answer.
+    """
+    texts = [part.text for part in message.parts if isinstance(part, Text)]
+    if len(texts) > 1:
+        for start in range(len(texts)):
+            rest = "".join(texts[start:])
+            with suppress(ValueError):
+                if isinstance(from_json(_unfenced(rest)), dict):
+                    return rest
+    return message.text
+
+
+def _unfenced(text: str) -> str:
+    """A model that was asked in a note, not bound by the API, often fences its answer."""
+    fenced = _CODE_FENCE.fullmatch(text)
+    return fenced[1] if fenced else text
 
 
 def output_of(annotation: Any) -> Output:

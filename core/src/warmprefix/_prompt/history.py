@@ -1,19 +1,19 @@
-"""Starting from messages that were made elsewhere: our own, or OpenAI chat dicts."""
+"""Starting from messages that were made elsewhere."""
 
-import base64
-import mimetypes
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._errors import ConversationError
-from .._messages import File, Message, Part, Text, ToolCall, ToolResult
+from .._messages import Message, Part, Text, ToolCall
 from .._text import defuse
+from .foreign import read_foreign_message
 from .input import CANCELLED, admit_reply, answer_calls, escaped, match_results
 from .notes import make_note
 
 HistoryItem = Message | Mapping[str, Any]
 
-_KEYS_OF_OTHER_SHAPES = ("parts", "function_call")
+_SYSTEM_ROLES = ("system", "developer")
+_ROLES = (*_SYSTEM_ROLES, "user", "assistant")
 
 
 def read_history(history: Iterable[HistoryItem]) -> tuple[str, list[Message]]:
@@ -30,106 +30,106 @@ def read_history(history: Iterable[HistoryItem]) -> tuple[str, list[Message]]:
             f"Message {position} of the history: {problem}. Give Messages or OpenAI chat messages; "
             "import_history in each provider's package makes them from that API's own."
         ) from None
-    if transcript.user_side:
-        transcript.close_user_side()
+    transcript.close_step()
     return "\n\n".join(transcript.system), transcript.messages
 
 
 class _Transcript:
+    """Reads step by step. A step is the assistant's messages in a row, and all that the user's side adds to them."""
+
     def __init__(self) -> None:
         self.system: list[str] = []
         self.messages: list[Message] = []
-        self.user_side: list[Part] = []  # Since the last assistant message.
+        self._replies: list[Message] = []
+        self._calls: list[ToolCall] = []
+        self._user_side: list[Part] = []
         self._used_ids: set[str] = set()
 
-    @property
-    def _open_calls(self) -> list[ToolCall]:
-        return self.messages[-1].tool_calls if self.messages else []
-
     def add(self, item: HistoryItem) -> None:
+        if not isinstance(item, Message | Mapping):
+            raise TypeError(f"it is a {type(item).__name__}, not a Message or a dict")
+        if not isinstance(item, Message) and not _is_neutral(item):
+            item = read_foreign_message(item)
+
         if isinstance(item, Message):
             self._add_message(item)
-        elif item["role"] in ("system", "developer"):
-            self._add_system(_system_text(item))
+        elif item["role"] in _SYSTEM_ROLES:
+            self._add_system(defuse(item["content"]))
         else:
-            self._add_message(_from_chat(item))
+            self._add_message(_neutral_message(item))
 
     def _add_system(self, text: str) -> None:
-        if self.messages or self.user_side:
-            self.user_side.append(make_note(text, "supplement"))
+        if self.messages or self._replies or self._user_side:
+            self._user_side.append(make_note(text, "supplement"))
         else:
             self.system.append(text)
 
     def _add_message(self, message: Message) -> None:
         if message.role == "user":
-            self.user_side += escaped(message.parts)
-            match_results(self.user_side, self._open_calls)  # So that the error names this message.
+            self._user_side += escaped(message.parts)
+            match_results(self._user_side, self._calls)  # So that the error names this message.
             return
-        self.close_user_side()
+        if self._user_side:
+            self.close_step()
         reply = admit_reply(message.with_parts(escaped(message.parts)), self._used_ids)
-        self.messages.append(reply)
+        self._replies.append(reply)
+        self._calls += reply.tool_calls
         self._used_ids.update(call.wire_id for call in reply.tool_calls)
 
-    def close_user_side(self) -> None:
-        parts = answer_calls(escaped(self.user_side), self._open_calls, CANCELLED)
+    def close_step(self) -> None:
+        replies = [_joined(self._replies)] if self._is_one_reply() else self._replies
+        calls: list[ToolCall] = []
+        for reply in replies:
+            self._answer(calls, [])
+            self.messages.append(reply)
+            calls = reply.tool_calls
+        if self._user_side:
+            self._answer(calls, escaped(self._user_side))
+        self._replies, self._calls, self._user_side = [], [], []
+
+    def _is_one_reply(self) -> bool:
+        """Whether the calls of several messages are answered together, or still wait together."""
+        if not any(reply.tool_calls for reply in self._replies[:-1]):
+            return False
+        last_calls = self._replies[-1].tool_calls
+        if not self._user_side:
+            return bool(last_calls)
+        try:
+            match_results(self._user_side, last_calls)
+        except ConversationError:
+            return True
+        return False
+
+    def _answer(self, calls: Sequence[ToolCall], given: Sequence[Part]) -> None:
+        parts = answer_calls(given, calls, CANCELLED)
         if parts:
             self.messages.append(Message(role="user", parts=tuple(parts)))
-        self.user_side = []
 
 
-def _system_text(item: Mapping[str, Any]) -> str:
-    texts = []
-    for part in _content(item):
-        if not isinstance(part, Text):
-            raise ValueError("a system message can hold only text")
-        texts.append(defuse(part.text))
-    return "\n\n".join(texts)
+def _is_neutral(item: Mapping[str, Any]) -> bool:
+    """Whether it is a role and a string, which mean the same on every API."""
+    keys = {key for key, value in item.items() if value is not None}
+    return keys == {"role", "content"} and item["role"] in _ROLES and isinstance(item["content"], str)
 
 
-def _from_chat(item: Mapping[str, Any]) -> Message:
-    role = item["role"]
-    if role not in ("user", "assistant", "tool"):
-        raise ValueError(f"its role {role!r} is not system, developer, user, assistant or tool")
-    content = _content(item)
-    if role == "tool":
-        result = ToolResult(call_id=item["tool_call_id"], content=tuple(content))
-        return Message(role="user", parts=(result,))
-    calls = []
-    for call in item.get("tool_calls") or ():
-        function = call["function"]
-        calls.append(ToolCall.parse(call.get("id") or "", function["name"], function.get("arguments")))
-    return Message(role=role, parts=(*content, *calls))
+def _neutral_message(item: Mapping[str, Any]) -> Message:
+    parts = (Text(text=item["content"]),) if item["content"] else ()
+    return Message(role=item["role"], parts=parts)
 
 
-def _content(item: Mapping[str, Any]) -> list[Text | File]:
-    for key in _KEYS_OF_OTHER_SHAPES:
-        if item.get(key):
-            raise ValueError(f"its {key!r} would be lost")
-    if not any(key in item for key in ("content", "tool_calls", "refusal")):
-        raise KeyError("content")
-    content = item.get("content") or item.get("refusal") or ()
-    if isinstance(content, str):
-        return [Text(text=content)]
+def _joined(replies: Sequence[Message]) -> Message:
+    """One reply, in which each message's text is a paragraph."""
+    origin = replies[0].origin
+    if any(reply.origin != origin for reply in replies):
+        origin, replies = None, [reply.neutral() for reply in replies]
 
-    parts: list[Text | File] = []
-    for block in content:
-        kind = block["type"]
-        if kind in ("text", "refusal"):
-            if block[kind]:
-                parts.append(Text(text=block[kind]))
-        elif kind == "image_url":
-            parts.append(_file(block[kind]["url"], None))
-        elif kind == "file":
-            parts.append(_file(block[kind]["file_data"], block[kind].get("filename")))
-        else:
-            raise ValueError(f"content of type {kind!r} is not text, image_url or file")
-    return parts
-
-
-def _file(url: str, name: str | None) -> File:
-    guessed, _ = mimetypes.guess_type(url)
-    media_type = guessed or "image/jpeg"
-    if not url.startswith("data:"):
-        return File(media_type=media_type, url=url, name=name)
-    _, _, encoded = url.partition(",")
-    return File(media_type=media_type, data=base64.b64decode(encoded), name=name)
+    with_text = [reply for reply in replies if reply.text]
+    parts: list[Part] = []
+    for reply in replies:
+        separator = "\n\n" if reply.text and reply is not with_text[0] else ""
+        for part in reply.parts:
+            if isinstance(part, Text) and len(with_text) > 1:
+                # A provider's own block would be sent in place of the joined text.
+                part, separator = Text(text=separator + part.text), ""
+            parts.append(part)
+    return Message(role="assistant", parts=tuple(escaped(parts)), origin=origin)

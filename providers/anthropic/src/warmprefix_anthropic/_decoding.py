@@ -12,15 +12,14 @@ FIRST_USAGE = "first_call_usage"
 """Where a collected stream keeps the usage that it began with, when server tools then added to it."""
 THINKING_SEPARATOR = "\n\n"
 CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+VOID = "schema_enforcement_failed"
+"""The stop reason of a reply that is billed, but is to be discarded with its calls."""
 
 _STOP_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"} | dict.fromkeys(
     CUT_OFF, "length"
 )
 _CUT_CALL = "The reply reached its length limit during this call, so the arguments may be incomplete."
-_VOID_CALLS = {
-    "refusal": "The provider stopped this reply as a refusal, so its calls must not be run.",
-    "schema_enforcement_failed": "The reply did not match its schema, so its calls must not be run.",
-}
+_REFUSED_CALL = "The provider stopped this reply as a refusal, so its calls must not be run."
 _NEUTRAL_FIELDS = ("type", "text", "id", "name", "input")
 
 
@@ -106,6 +105,9 @@ def decode_parts(
     blocks: list[Json], binds_thinking: bool, own_parameters: Mapping[str, str], stop_reason: str = ""
 ) -> list[Text | ToolCall | Opaque]:
     """The parts to keep of a reply's blocks."""
+    if stop_reason == VOID:
+        return []
+    refusal = _REFUSED_CALL if stop_reason == "refusal" else None
     blocks = _without_declined(blocks)
     parts: list[Text | ToolCall | Opaque] = []
     for block in blocks:
@@ -113,7 +115,7 @@ def decode_parts(
         if block["type"] == "text":
             parts.append(_text(block))
         elif block["type"] == "tool_use":
-            call = _call(block, _CUT_CALL if is_cut else _VOID_CALLS.get(stop_reason))
+            call = _call(block, _CUT_CALL if is_cut else refusal)
             parts.append(_with_own_parameters(call, own_parameters))
         elif not (is_cut and block["type"] in SERVER_CALLS):
             parts.append(Opaque(data=block, bound=binds_thinking and block["type"] in THINKING))

@@ -8,7 +8,7 @@ from typing import Any
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
 
 from ._blocks import Json, as_blocks, as_json, unmarked
-from ._decoding import decode_parts
+from ._decoding import VOID, decode_parts
 from ._models import rules_for
 
 _PROVIDER = "anthropic"
@@ -51,6 +51,10 @@ def _message(message: Any, model: str | None) -> list[Message] | list[dict[str, 
         raise ValueError(f"its role {role!r} is not user, assistant or system")
     if unknown := message.keys() & {"tool_calls", "function_call"}:
         raise ValueError(f"its {min(unknown)!r} is OpenAI's. Give such messages to history= as they are")
+    if message.get("name"):
+        raise ValueError("its 'name' is OpenAI's, and would be lost. Put the speaker's name in the text")
+    if message.get("stop_reason") == VOID:
+        return []
 
     blocks = _blocks(message["content"])
     if role == "system":

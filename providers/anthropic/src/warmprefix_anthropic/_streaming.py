@@ -17,6 +17,7 @@ from ._decoding import (
     CUT_OFF,
     FIRST_USAGE,
     THINKING_SEPARATOR,
+    VOID,
     decode_parts,
     failure,
     not_a_reply,
@@ -95,6 +96,9 @@ class Collector(EventCollector):
     def _extend(self, index: int | None, delta: Json) -> list[StreamEvent]:
         kind = delta.pop("type", None)
         block = self._by_index.get(index)
+        if kind == "input_json_delta" and (block is None or block.closed) and self._is_in_call():
+            # Some compatible servers begin a call under one index, and go on under another.
+            block = self._by_index[index] = self._blocks[-1]
         if block is None:
             # Some compatible servers number no block, or announce none.
             block = self._unannounced(index, kind)
@@ -108,6 +112,9 @@ class Collector(EventCollector):
         else:
             block.fields |= delta
         return []
+
+    def _is_in_call(self) -> bool:
+        return any(block.fields["type"] == "tool_use" and not block.closed for block in self._blocks[-1:])
 
     def _unannounced(self, index: int | None, kind: str | None) -> _Block:
         if index is None and self._blocks:
@@ -156,6 +163,8 @@ class Collector(EventCollector):
     def partial(self) -> Any:
         if not self._begun:
             return None
+        if self._message.get("stop_reason") == VOID:
+            return self.finish()
         blocks = [block.to_json() for block in self._blocks if self._survives_a_stop(block)]
         if "stop_reason" in self._message and len(blocks) == len(self._blocks):
             return self._response(blocks, self._message["stop_reason"])

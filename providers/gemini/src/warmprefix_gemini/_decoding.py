@@ -11,7 +11,12 @@ NO_REPLY = (
     "The server answered with status 200 but with no reply of Gemini's: a gateway's error, or a web page. "
     "Nothing was kept: send again, or check the base URL."
 )
-_RESPONSE_FIELDS = {"candidates", "usage_metadata", "prompt_feedback", "response_id"}
+# The SDK follows a long reply over several requests, and adds up their usage.
+FIRST_PROMPT = "firstPromptTokenCount"
+"""The size of the first request's prompt, which is all that the SDK keeps of it."""
+FIRST_USAGE = "firstUsage"
+"""The first request's whole usage, which only a stream shows."""
+_RESPONSE_FIELDS = {"candidates", "usage_metadata", "prompt_feedback", "response_id", "first_usage"}
 _REFUSALS = {
     "BLOCKLIST",
     "ESCALATION",
@@ -38,7 +43,13 @@ _CUTS = {"MAX_TOKENS", "CONTINUATION"}
 
 def as_json(raw: Any) -> Json:
     """The fields that we read of a response or chunk, be it the SDK's object or JSON already."""
-    return raw if isinstance(raw, dict) else to_wire(raw, _RESPONSE_FIELDS)
+    if isinstance(raw, dict):
+        return raw
+    response = to_wire(raw, _RESPONSE_FIELDS)
+    first_prompt = getattr(raw, "initial_prompt_token_count", None)  # An SDK without it follows no continuation.
+    if first_prompt and first_prompt != raw.usage_metadata.prompt_token_count:
+        response[FIRST_PROMPT] = first_prompt
+    return response
 
 
 def has_prompt_details(raw: Any) -> bool:
@@ -73,7 +84,7 @@ def decode(raw: Any, *, prewarm: bool = False) -> Reply:
     return Reply(
         message=message,
         usage=_usage(usage),
-        prompt_usage=_prompt_usage(usage),
+        prompt_usage=_prompt_usage(response),
         stop_reason=_stop_reason(finish_reason, message),
         thinking="".join(part.get("text", "") for part in parts_of(candidate) if part.get("thought")),
         id=response.get("responseId"),
@@ -166,11 +177,17 @@ def _usage(usage: Json) -> Usage:
     return Usage.model_validate(counts)
 
 
-def _prompt_usage(usage: Json) -> Usage | None:
-    """What a search or a fetched page added is billed, but is no part of the prompt that the next request extends."""
-    if not usage.get("toolUsePromptTokenCount"):
-        return None
-    return _usage({name: usage.get(name) for name in ("promptTokenCount", "cachedContentTokenCount")})
+def _prompt_usage(response: Json) -> Usage | None:
+    """What a continuation or a search added is billed, but is no part of the prompt that the next request extends."""
+    usage = response.get(FIRST_USAGE) or response.get("usageMetadata") or {}
+    if FIRST_PROMPT in response:
+        size = response[FIRST_PROMPT]
+        # The first request's read is unknown. The sum bounds it, and so never makes up a miss.
+        read_at_most = min(usage.get("cachedContentTokenCount", 0), size)
+        return Usage(input_tokens=size, cached_input_tokens=read_at_most, cache_observed=not read_at_most)
+    if FIRST_USAGE in response or usage.get("toolUsePromptTokenCount"):
+        return _usage({name: usage.get(name) for name in ("promptTokenCount", "cachedContentTokenCount")})
+    return None
 
 
 def _sum(usage: Json, *names: str) -> int | None:

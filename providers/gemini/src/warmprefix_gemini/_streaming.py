@@ -1,11 +1,21 @@
 """The chunks of a stream as events, and as one response."""
 
+from functools import cache
 from typing import Any
 
 from warmprefix import StreamEvent, ToolCall
 from warmprefix.toolkit import EventCollector
 
-from ._decoding import as_json, check_finish, check_prompt, decode_parts, first_candidate, parts_of
+from ._decoding import (
+    FIRST_PROMPT,
+    FIRST_USAGE,
+    as_json,
+    check_finish,
+    check_prompt,
+    decode_parts,
+    first_candidate,
+    parts_of,
+)
 from ._wire import Json
 
 
@@ -22,6 +32,9 @@ class Collector(EventCollector):
     def read(self, chunk: Any) -> list[StreamEvent]:
         response = as_json(chunk)
         candidate = first_candidate(response)
+        if response.pop(FIRST_PROMPT, None):
+            # From here on the counts are sums, so those so far are the first request's.
+            self._response.setdefault(FIRST_USAGE, dict(self._usage))
         self._response |= response
         self._candidate |= candidate
         # A late chunk can leave out a count that an earlier one had.
@@ -71,7 +84,19 @@ class Collector(EventCollector):
         from google.genai import types
 
         fields = self._response | {"candidates": [self._candidate_with(parts)], "usageMetadata": usage}
-        return types.GenerateContentResponse.model_validate(fields)
+        response_type = _continued_response() if FIRST_USAGE in fields else types.GenerateContentResponse
+        return response_type.model_validate(fields)
+
+
+@cache
+def _continued_response() -> Any:
+    """The SDK's response type, which takes no unknown field, with room for the first request's usage."""
+    from google.genai import types
+
+    class ContinuedResponse(types.GenerateContentResponse):
+        first_usage: Json
+
+    return ContinuedResponse
 
 
 def _is_unsigned_text(part: Json) -> bool:

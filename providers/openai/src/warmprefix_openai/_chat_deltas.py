@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from ._chat_replies import is_blank, is_custom_call
 from ._json import Json, without, without_nulls
 
 # Servers send these whole, some in every chunk. Any other string arrives in pieces.
@@ -15,7 +16,8 @@ def add_delta(message: Json, delta: Json) -> None:
     """Add a delta to the message so far, in place."""
     _merge(message, without(delta, "tool_calls"))
     for piece in delta.get("tool_calls") or ():
-        _add_call_piece(message.setdefault("tool_calls", []), piece)
+        if _function(piece).get("arguments") or not is_blank(without(piece, "index", "type")):
+            _add_call_piece(message.setdefault("tool_calls", []), piece)
 
 
 def has_whole_arguments(call: Json) -> bool:
@@ -51,15 +53,12 @@ def _add_call_piece(calls: list[Json], piece: Json) -> None:
 
 def _call_continued_by(piece: Json, calls: list[Json]) -> Json | None:
     """The call that a piece belongs to, or None if it begins one."""
-    candidates = calls
-    if piece.get("index") is not None:
-        candidates = [call for call in calls if call.get("index") == piece["index"]]
-    if piece.get("id"):
-        candidates = [call for call in candidates if call.get("id") == piece["id"]] or candidates
-    if not candidates:
+    call = _call_addressed_by(piece, calls)
+    if calls and _has_drifted(piece, call, calls):
+        call = calls[-1]
+    if call is None:
         return None
 
-    call = candidates[-1]
     name = _name(piece)
     if not name or not _name(call):
         return call
@@ -76,8 +75,39 @@ def _call_continued_by(piece: Json, calls: list[Json]) -> Json | None:
     return call if is_correction else None
 
 
+def _call_addressed_by(piece: Json, calls: list[Json]) -> Json | None:
+    """The latest call with the piece's index and, if there is such a one, with its id."""
+    if piece.get("index") is not None:
+        calls = [call for call in calls if call.get("index") == piece["index"]]
+    if piece.get("id"):
+        calls = [call for call in calls if call.get("id") == piece["id"]] or calls
+    return calls[-1] if calls else None
+
+
+def _has_drifted(piece: Json, addressed: Json | None, calls: list[Json]) -> bool:
+    """Whether a piece goes on with the last call, although its index is another's or nobody's."""
+    last = calls[-1]
+    if piece.get("id") and piece["id"] != last.get("id"):
+        return False
+    if _name(piece):
+        # With a new index this begins a call, unless the last one began under an index that was taken.
+        took_an_index = any(call.get("index") == last.get("index") for call in calls[:-1])
+        return addressed is None and took_an_index and not has_whole_arguments(last)
+    if addressed is None:
+        return _can_take(last, piece)
+    return addressed is not last and not _can_take(addressed, piece) and _can_take(last, piece)
+
+
+def _can_take(call: Json, piece: Json) -> bool:
+    """Whole arguments take no more, unless they are a placeholder or are sent again."""
+    added = _function(piece).get("arguments")
+    if not added or (isinstance(added, str) and added.isspace()):
+        return True
+    return _function(call).get("arguments") in ("{}", added) or not has_whole_arguments(call)
+
+
 def _function(call: Json) -> Json:
-    return call.get("function") or call.get("custom") or {}
+    return call.get("custom" if is_custom_call(call) else "function") or {}
 
 
 def _name(call: Json) -> str | None:

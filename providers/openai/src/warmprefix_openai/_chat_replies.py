@@ -8,6 +8,9 @@ from ._failures import checked, cut_off, failure, response_fields
 from ._json import Json, without, without_nulls
 from ._usage import read_usage
 
+VOID = "schema_enforcement_failed"
+"""How a reply of Claude's ends that is to be discarded, calls and all. Gateways pass the word on."""
+
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 _STOP_REASONS = {"content_filter": "refusal", "function_call": "tool_calls", "model_length": "length"}
 _FAILURES = ("error", "network_error", "insufficient_system_resource", "abort")
@@ -20,10 +23,11 @@ def read_completion(raw: Any, binds_reasoning: bool) -> Reply:
     choice = completion["choices"][0]
     check_choice(choice)
     message = choice.get("message") or {}
-    stop_reason = _stop_reason(choice.get("finish_reason"), message)
+    finish_reason = finish_reason_of(choice)
+    stop_reason = _stop_reason(finish_reason, message)
 
-    parts = list(assistant_parts(message, binds_reasoning))
-    if is_cut(choice.get("finish_reason")) and parts and isinstance(parts[-1], ToolCall):
+    parts = [] if finish_reason == VOID else list(assistant_parts(message, binds_reasoning))
+    if is_cut(finish_reason) and parts and isinstance(parts[-1], ToolCall):
         parts[-1] = cut_off(parts[-1])
     return Reply(
         message=Message(role="assistant", parts=tuple(parts)),
@@ -41,6 +45,11 @@ def check_choice(choice: Json) -> None:
         raise failure(choice["error"])
     if choice.get("finish_reason") in _FAILURES:
         raise failure(f"it finished with {choice['finish_reason']!r}")
+
+
+def finish_reason_of(choice: Json) -> str | None:
+    """A gateway may put one of the usual words in place of its upstream's own."""
+    return VOID if choice.get("native_finish_reason") == VOID else choice.get("finish_reason")
 
 
 def is_cut(finish_reason: str | None) -> bool:
@@ -74,12 +83,24 @@ def assistant_parts(message: Json, binds_reasoning: bool = False) -> tuple[Text 
 
 def read_call(call: Json) -> ToolCall:
     call_id = str(call.get("id") or "")
-    native = without_nulls(without(call, "id", "type", "function", "index")) or None
-    custom = call.get("custom")
-    if custom:
-        return ToolCall.parse(call_id, custom.get("name") or "", {"input": custom.get("input") or ""}, native)
+    own_fields = without_nulls(without(call, "id", "type", "function", "index"))
+    if is_custom_call(call):
+        custom = call["custom"]
+        return ToolCall.parse(call_id, custom.get("name") or "", {"input": custom.get("input") or ""}, own_fields)
     function = call.get("function") or {}
+    native = without(own_fields, "custom") or None
     return checked(ToolCall.parse(call_id, function.get("name") or "", function.get("arguments"), native))
+
+
+def is_custom_call(call: Json) -> bool:
+    return not is_blank(call.get("custom"))
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a field holds nothing. Some gateways fill every unused one with empty strings and objects of those."""
+    if isinstance(value, dict):
+        return all(map(is_blank, value.values()))
+    return not value
 
 
 def visible_text(message: Json) -> str:

@@ -7,7 +7,16 @@ from warmprefix import StreamEvent
 from warmprefix.toolkit import EventCollector
 
 from ._chat_deltas import add_delta, has_whole_arguments
-from ._chat_replies import check_choice, is_cut, read_call, readable_thinking, visible_text
+from ._chat_replies import (
+    VOID,
+    check_choice,
+    finish_reason_of,
+    is_blank,
+    is_cut,
+    read_call,
+    readable_thinking,
+    visible_text,
+)
 from ._failures import not_this_api, response_fields
 from ._json import Json, without, without_nulls
 
@@ -35,14 +44,14 @@ class ChatCollector(EventCollector):
         self._completion |= fields
 
         deltas = [choice.get("delta") or {} for choice in choices]
-        if any(any(without(delta, "role").values()) for delta in deltas):
+        if not all(is_blank(without(delta, "role")) for delta in deltas):
             self._ended_with_usage = False  # Some servers give a running count with every piece.
         elif fields.get("usage"):
             self._ended_with_usage = len(self._message) > 1
 
         for choice, delta in zip(choices, deltas, strict=True):
             check_choice(choice)
-            self._finish_reason = choice.get("finish_reason") or self._finish_reason
+            self._finish_reason = finish_reason_of(choice) or self._finish_reason
             yield from self._add(delta)
 
         for call in self._whole_calls()[self._calls_announced :]:
@@ -62,6 +71,8 @@ class ChatCollector(EventCollector):
 
     def _whole_calls(self) -> list[Json]:
         """The calls, from the first on, that are certainly whole."""
+        if self._finish_reason == VOID:
+            return []
         calls: list[Json] = self._message.get("tool_calls", [])
         # Some servers put a finish reason on every chunk, so the arguments must close as well.
         is_finished = self._finish_reason and not is_cut(self._finish_reason)

@@ -1,21 +1,22 @@
 """Moving in: a Responses input list or a Chat Completions message list, as a conversation's history."""
 
 import json
-import mimetypes
-from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
 
-from ._chat_replies import assistant_parts
+from ._chat_history import ON_THE_SERVER, SYSTEM_ROLES, image_part, read_chat_message, with_speaker
+from ._chat_replies import assistant_parts, is_blank
 from ._client_tools import SHELL, is_hosted
 from ._dialects import dialect_of
+from ._file_urls import document_from_url
 from ._json import Json, as_json, without_nulls
 from ._responses_replies import output_part
 
-_SYSTEM_ROLES = ("system", "developer")
+Part = Text | File | ToolCall | ToolResult | Opaque
+
 _RESULT_TYPES = ("function_call_output", "custom_tool_call_output", "apply_patch_call_output", "shell_call_output")
 _UNREADABLE_TYPES = (
     "computer_call_output",
@@ -27,7 +28,6 @@ _UNREADABLE_TYPES = (
     "compaction",
 )
 _RESPONSES_PARTS = ("input_text", "input_image", "input_file", "output_text")
-_ON_THE_SERVER = "it refers to something that is stored on the server; give its content instead"
 
 
 def import_history(
@@ -99,32 +99,30 @@ def _made_by(model: str | None, entry: Message | Json) -> Message | Json:
 
 
 def _from_chat(items: list[Json]) -> list[Message | Json]:
-    """`history=` reads Chat's messages itself, so only replies, with their vendors' fields, need turning."""
     history: list[Message | Json] = []
     for position, item in enumerate(items):
         with _reading(position):
-            if item["role"] == "function" or "function_call" in item:
+            if item["role"] == "function" or not is_blank(item.get("function_call")):
                 raise ValueError("it uses the older function calling; spell it with tool_calls and tool messages")
             if item["role"] == "assistant":
                 history.append(_chat_reply(item))
-            elif item["role"] in ("user", "tool", *_SYSTEM_ROLES):
-                history.append(item)
             else:
-                raise ValueError(f"its role {item['role']!r} is not system, developer, user, assistant or tool")
+                history.append(read_chat_message(item))
     return history
 
 
 def _chat_reply(item: Json) -> Message:
+    """A reply with its vendor's own fields, such as reasoning."""
     content = item.get("content", "")
     for part in () if isinstance(content, str) else content:
         if part["type"] not in ("text", "refusal", "thinking"):
             raise ValueError(f"content of type {part['type']!r} is not text")
-    return Message(role="assistant", parts=assistant_parts(item))
+    return with_speaker(Message(role="assistant", parts=assistant_parts(item)), item)
 
 
 def _from_responses(items: list[Json]) -> list[Message | Json]:
     history: list[Message | Json] = []
-    reply: list[Text | ToolCall | Opaque] = []  # The items of one response make one message.
+    reply: list[Part] = []  # The items of one response make one message.
     hosted = _hosted_shell_calls(items)
 
     def end_reply() -> None:
@@ -137,7 +135,7 @@ def _from_responses(items: list[Json]) -> list[Message | Json]:
             if item.get("call_id") in hosted:
                 reply.append(Opaque(data=item))
             elif _is_output(item):
-                reply.append(_output_part(item))
+                reply.extend(_output_parts(item))
             else:
                 end_reply()
                 history.append(_input_message(item))
@@ -154,7 +152,7 @@ def _is_output(item: Json) -> bool:
     """Whether the model, or a tool on the server, made this item."""
     kind = item.get("type", "message")
     if kind == "item_reference" or item.keys() == {"id"}:
-        raise ValueError(_ON_THE_SERVER)
+        raise ValueError(ON_THE_SERVER)
     is_api_item = kind in ("message", "reasoning") or kind.endswith(("_call", "_output")) or "id" in item
     if kind in _UNREADABLE_TYPES or item.get("execution") == "client" or not is_api_item:
         raise ValueError(f"a conversation cannot hold an item of type {kind!r}")
@@ -165,27 +163,29 @@ def _is_output(item: Json) -> bool:
     return kind not in _RESULT_TYPES
 
 
-def _output_part(item: Json) -> Text | ToolCall | Opaque:
+def _output_parts(item: Json) -> tuple[Part, ...]:
     if item.get("type", "message") != "message":
-        return output_part(item, output=[item])
+        return (output_part(item, output=[item]),)
     if isinstance(item["content"], str):
         item = item | {"content": [{"type": "output_text", "text": item["content"]}]}
     part = output_part(item | {"type": "message"}, output=[item])
+    message = with_speaker(Message(role="assistant", parts=(part,)), item)
     # Written by hand, it has nothing of the provider's to keep.
-    return part if "id" in item or "phase" in item else part.model_copy(update={"native": None})
+    return message.parts if "id" in item or "phase" in item else message.neutral().parts
 
 
 def _input_message(item: Json) -> Message | Json:
     if item.get("type") in _RESULT_TYPES:
         return Message(role="user", parts=(_result(item),))
     content = _content(item["content"])
+    message = with_speaker(Message(role="user", parts=content), item)
     if item["role"] == "user":
-        return Message(role="user", parts=content)
-    if item["role"] not in _SYSTEM_ROLES:
+        return message
+    if item["role"] not in SYSTEM_ROLES:
         raise ValueError(f"its role {item['role']!r} is not system, developer, user or assistant")
     if any(isinstance(part, File) for part in content):
         raise ValueError("only a user message may hold a file")
-    return {"role": "system", "content": Message(role="user", parts=content).text}
+    return {"role": "system", "content": message.text}
 
 
 def _result(item: Json) -> ToolResult:
@@ -207,19 +207,10 @@ def _content(content: Any) -> tuple[Text | File, ...]:
 def _content_part(part: Json) -> Text | File:
     if part["type"] == "input_text":
         return Text(text=part["text"])
-    if "file_id" in part:
-        raise ValueError(_ON_THE_SERVER)
+    if part.get("file_id"):
+        raise ValueError(ON_THE_SERVER)
     if part["type"] == "input_image":
-        return _file(part["image_url"], name=None, likely_type="image/jpeg")
+        return image_part(part["image_url"])
     if part["type"] == "input_file":
-        return _file(part.get("file_url") or part["file_data"], part.get("filename"), likely_type="application/pdf")
+        return document_from_url(part.get("file_url") or part["file_data"], part.get("filename"))
     raise ValueError(f"content of type {part['type']!r} is not input_text, input_image or input_file")
-
-
-def _file(source: str, name: str | None, likely_type: str) -> File:
-    """A file from a URL, a data URL or bare base64."""
-    if source.startswith(("http://", "https://")):
-        return File(media_type=mimetypes.guess_type(source)[0] or likely_type, url=source, name=name)
-    header, _, encoded = source.rpartition(",")
-    stated_type = header.removeprefix("data:").partition(";")[0]
-    return File(media_type=stated_type or likely_type, data=b64decode(encoded), name=name)

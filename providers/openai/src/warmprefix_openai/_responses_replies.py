@@ -5,6 +5,7 @@ from typing import Any
 
 from warmprefix import Message, Opaque, Reply, Text, ToolCall
 
+from ._chat_replies import VOID
 from ._client_tools import awaits_answer, read_client_call
 from ._failures import checked, cut_off, failure, response_fields
 from ._json import Json, without, without_nulls
@@ -27,7 +28,8 @@ def read_response(raw: Any) -> Reply:
     if status is None and "output" not in response:
         raise failure(response.get("message") or response.get("detail") or "it has no output")
 
-    output = response.get("output") or []
+    is_void = (response.get("incomplete_details") or {}).get("reason") == VOID
+    output = [] if is_void else response.get("output") or []
     parts = [output_part(item, output) for item in output]
     if status == "incomplete" and parts and isinstance(parts[-1], ToolCall) and output[-1].get("status") != "completed":
         parts[-1] = cut_off(parts[-1])
@@ -46,8 +48,18 @@ def read_response(raw: Any) -> Reply:
         thinking=THINKING_SEPARATOR.join(text for item in output for text in _thoughts(item)),
         id=response.get("id"),
         diagnosis=diagnosis.get("reason") or diagnosis.get("type"),
+        final_text=_final_text(parts),
         raw=raw,
     )
+
+
+def _final_text(parts: list[Text | ToolCall | Opaque]) -> str | None:
+    """The text that is no commentary, or None if no message has a phase."""
+    messages = [(part.native.get("phase"), part.text) for part in parts if isinstance(part, Text) and part.native]
+    if not any(phase for phase, _ in messages):
+        return None
+    answers = [text for phase, text in messages if phase == "final_answer" and text]
+    return answers[0] if answers else "".join(text for phase, text in messages if not phase)
 
 
 def _stop_reason(response: Json, message: Message) -> str:
