@@ -11,7 +11,12 @@ NO_REPLY = (
     "The server answered with status 200 but with no reply of Gemini's: a gateway's error, or a web page. "
     "Nothing was kept: send again, or check the base URL."
 )
-_RESPONSE_FIELDS = {"candidates", "usage_metadata", "prompt_feedback", "response_id"}
+# The SDK follows a long reply over several requests, and adds up their usage.
+FIRST_PROMPT = "firstPromptTokenCount"
+"""The size of the first request's prompt, which is all that the SDK keeps of it."""
+FIRST_USAGE = "firstUsage"
+"""The first request's whole usage, which only a stream shows."""
+_RESPONSE_FIELDS = {"candidates", "usage_metadata", "prompt_feedback", "response_id", "first_usage"}
 _REFUSALS = {
     "BLOCKLIST",
     "ESCALATION",
@@ -38,7 +43,13 @@ _CUTS = {"MAX_TOKENS", "CONTINUATION"}
 
 def as_json(raw: Any) -> Json:
     """The fields that we read of a response or chunk, be it the SDK's object or JSON already."""
-    return raw if isinstance(raw, dict) else to_wire(raw, _RESPONSE_FIELDS)
+    if isinstance(raw, dict):
+        return raw
+    response = to_wire(raw, _RESPONSE_FIELDS)
+    first_prompt = getattr(raw, "initial_prompt_token_count", None)  # An SDK without it follows no continuation.
+    if first_prompt and first_prompt != raw.usage_metadata.prompt_token_count:
+        response[FIRST_PROMPT] = first_prompt
+    return response
 
 
 def first_candidate(response: Json) -> Json:
@@ -64,7 +75,7 @@ def decode(raw: Any) -> Reply:
     return Reply(
         message=message,
         usage=read_usage(usage),
-        prompt_usage=_prompt_usage(usage),
+        prompt_usage=_prompt_usage(response),
         stop_reason=_stop_reason(finish_reason, message),
         thinking="".join(part.get("text", "") for part in parts_of(candidate) if part.get("thought")),
         id=response.get("responseId"),
@@ -161,12 +172,16 @@ def read_usage(usage: Json) -> Usage:
     return Usage.model_validate(counts)
 
 
-def _prompt_usage(usage: Json) -> Usage | None:
-    """What a search or a fetched page added is billed, but is no part of the prompt that the next request extends."""
-    if not usage.get("toolUsePromptTokenCount"):
-        return None
-    of_prompt = ("promptTokenCount", "cachedContentTokenCount", "promptTokensDetails")
-    return read_usage({name: usage[name] for name in of_prompt if name in usage})
+def _prompt_usage(response: Json) -> Usage | None:
+    """What a continuation or a search added is billed, but is no part of the prompt that the next request extends."""
+    usage = response.get(FIRST_USAGE) or response.get("usageMetadata") or {}
+    if FIRST_PROMPT in response:
+        # The SDK keeps only the sum of the reads, so the first request's is known only if that is 0.
+        return Usage(input_tokens=response[FIRST_PROMPT], cache_observed=not usage.get("cachedContentTokenCount"))
+    if FIRST_USAGE in response or usage.get("toolUsePromptTokenCount"):
+        of_prompt = ("promptTokenCount", "cachedContentTokenCount", "promptTokensDetails")
+        return read_usage({name: usage[name] for name in of_prompt if name in usage})
+    return None
 
 
 def _sum(usage: Json, *names: str) -> int | None:
