@@ -8,7 +8,7 @@ from typing_extensions import TypeVar
 
 from ._errors import ConversationError
 from ._messages import Message, ToolCall
-from ._model import Frozen, unstored_default
+from ._model import Frozen
 from ._output import Output, without_preamble
 from ._tools import Tool
 from ._usage import Usage

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._errors import ConversationError
+from .._formats import installed_formats
 from .._messages import Message, Part, Text, ToolCall
 from .._text import defuse
-from .foreign import read_foreign_message
 from .input import CANCELLED, admit_reply, answer_calls, escaped, match_results
 from .notes import make_note
 
@@ -49,7 +49,7 @@ class _Transcript:
         if not isinstance(item, Message | Mapping):
             raise TypeError(f"it is a {type(item).__name__}, not a Message or a dict")
         if not isinstance(item, Message) and not _is_neutral(item):
-            item = read_foreign_message(item)
+            item = _read_with_format(item)
 
         if isinstance(item, Message):
             self._add_message(item)
@@ -110,6 +110,14 @@ def _is_neutral(item: Mapping[str, Any]) -> bool:
     """Whether it is a role and a string, which mean the same on every API."""
     keys = {key for key, value in item.items() if value is not None}
     return keys == {"role", "content"} and item["role"] in _ROLES and isinstance(item["content"], str)
+
+
+def _read_with_format(item: Mapping[str, Any]) -> HistoryItem:
+    for wire_format in installed_formats():
+        message = wire_format.read_history_item(item)
+        if message is not None:
+            return message
+    raise ConversationError("it is more than a role and a string, so install warmprefix-openai to read it")
 
 
 def _neutral_message(item: Mapping[str, Any]) -> Message:

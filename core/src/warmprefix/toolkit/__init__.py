@@ -24,6 +24,7 @@ from .._usage import BYTES_PER_TOKEN, reports_reads
 from .._verdict import judge
 from .._wire_format import CacheUse, ReplyUsage, StoredCache, System, WireFormat, latest_fields
 from ._collector import EventCollector
+from ._file_urls import document_from_url, image_from_url
 from ._media import file_as_text, media_type_of
 from ._names import respell
 from ._schemas import closed_schema, object_schema
@@ -66,6 +67,7 @@ __all__ = [
     "compare",
     "current_attempt",
     "digest",
+    "document_from_url",
     "error_text",
     "escape_notes",
     "file_as_text",
@@ -74,6 +76,7 @@ __all__ = [
     "find_profile",
     "fingerprint",
     "http_status",
+    "image_from_url",
     "installed_formats",
     "is_text_type",
     "judge",

@@ -5,11 +5,11 @@ from collections.abc import Generator
 from typing import Any
 
 from warmprefix import ToolResult
-from warmprefix.toolkit import Action, Step
+from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Step
 
 from . import _rules
 from ._settings import Settings
-from ._sizes import BYTES_PER_TOKEN, history_tokens, sizes_of, tokens_of
+from ._sizes import history_tokens, sizes_of, tokens_of
 
 logger = logging.getLogger("warmprefix")
 

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from warmprefix import Conversation, File, Message, Text, ToolResult, WarmprefixError
+from warmprefix import Conversation, File, Message, Text, ToolCall, ToolResult, WarmprefixError
 
 from .providers import OFFLINE_MODEL, Offline
 from .terminal import InputError
@@ -60,12 +62,25 @@ def _trace(name: str, document: Any) -> Trace:
         raise InputError(f'its "tools" is not a list. {_SHAPE}')
 
     # A conversation that never sends checks the tools and pairs the calls with their results.
-    parsed = Conversation(OFFLINE_MODEL, tools=tools, history=messages, plugins=[Offline()])
+    parsed = Conversation(OFFLINE_MODEL, tools=tools, history=map(_with_calls_read, messages), plugins=[Offline()])
     steps = _steps(parsed.messages)
     if not steps:
         raise InputError("it has no assistant message, so there is no request to replay. Record a longer run.")
     texts = [system, *(layer.render for layer in parsed.layers if isinstance(layer.render, str))]
     return Trace(name, "\n\n".join(filter(None, texts)), tools, steps)
+
+
+def _with_calls_read(item: Any) -> Any:
+    """Plain calls and results are read here, so that a replay on one provider does not need OpenAI's package."""
+    match item:
+        case {"role": "tool", "tool_call_id": str(call_id), "content": str(text)}:
+            return Message(role="user", parts=(ToolResult(call_id=call_id, content=(Text(text=text),)),))
+        case {"role": "assistant", "content": str() | None as text, "tool_calls": [*calls], **rest} if not rest:
+            with suppress(KeyError, TypeError):  # `history=` says what is wrong.
+                functions = [(call["id"], call["function"]["name"], call["function"]["arguments"]) for call in calls]
+                texts = [Text(text=text)] if text else []
+                return Message(role="assistant", parts=(*texts, *starmap(ToolCall.parse, functions)))
+    return item
 
 
 def _steps(messages: Sequence[Message]) -> list[TraceStep]:

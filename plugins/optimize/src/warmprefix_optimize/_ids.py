@@ -9,27 +9,10 @@ _IDS = ("id", "call_id", "toolUseId", "signature", "encrypted_content")
 _BASE64_IDS = ("thoughtSignature", "thought_signature")
 _TO_STANDARD_BASE64 = str.maketrans("-_", "+/", "=")
 # Only these are entered, so that nothing which the model wrote, such as arguments, can pass for an id.
-_HOLDERS = frozenset(
-    [
-        "response",
-        "output",
-        "item",
-        "choices",
-        "candidates",
-        "message",
-        "delta",
-        "start",
-        "content",
-        "content_block",
-        "parts",
-        "tool_calls",
-        "toolUse",
-        "functionCall",
-        "function_call",
-        "reasoning_details",
-        "thinking_blocks",
-    ]
-)
+_HOLDERS = {
+    *("response", "output", "item", "choices", "candidates", "message", "delta", "start", "content", "content_block"),
+    *("parts", "tool_calls", "toolUse", "functionCall", "function_call", "reasoning_details", "thinking_blocks"),
+}
 _RUN = re.compile(r"[A-Za-z0-9]{9,}")  # Mistral's are the shortest.
 _EXAMINED_CHARACTERS = 200
 _LEAST_DISTINCT = 7

@@ -73,7 +73,8 @@ class Meter:
             return  # Making a stored cache served it, and that has an event of its own.
 
         rates = self._prices.rates(event.model, event.time, usage.input_tokens, like=event.like)
-        if rates is None or not usage.input_observed or event.verdict == "unreported":
+        lacks_reads = event.verdict == "unreported" and not usage.cache_observed
+        if rates is None or not usage.input_observed or lacks_reads:
             self._complete = False
             return
         if not usage.output_observed:  # A stream was stopped. Its input still counts in `paid_at_least`.

@@ -1,11 +1,11 @@
 """Reading a history in the Messages API's own shape."""
 
 import base64
-import mimetypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
+from warmprefix.toolkit import image_from_url
 
 from ._blocks import Json, as_blocks, as_json, unmarked
 from ._decoding import VOID, decode_parts
@@ -138,15 +138,9 @@ def _source(block: Json) -> list[Text | File]:
         case "url" if block["type"] == "document":
             return [File(media_type="application/pdf", url=source["url"], name=title)]
         case "url":
-            return [File(media_type=_image_type(source["url"]), url=source["url"])]
+            return [image_from_url(source["url"])]
         case "content":
             heading = [Text(text=title)] if title else []
             return [*heading, *(part for inner in _blocks(source["content"]) for part in _content(inner))]
         case kind:
             raise ValueError(f"a source of type {kind!r} holds no content. Give the file's bytes or its URL")
-
-
-def _image_type(url: str) -> str:
-    """The API states no type for an image by URL, and other APIs want one."""
-    guessed, _ = mimetypes.guess_type(url.partition("?")[0])
-    return guessed if guessed and guessed.startswith("image/") else "image/jpeg"

@@ -1,9 +1,12 @@
 """The shape of Chat Completions."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from warmprefix import Message
 from warmprefix.toolkit import ReplyUsage, latest_fields
 
+from ._chat_history import read_chat_message
 from ._format import OpenAIFormat
 from ._json import Json, without
 from ._usage import read_usage
@@ -27,6 +30,11 @@ class ChatCompletionsFormat(OpenAIFormat):
         tool = (body.get("tools") or [{}])[0]
         has_choices = isinstance(response, dict) and "choices" in response
         return 4 if messages[0]["role"] in ("system", "developer") or "function" in tool or has_choices else 1
+
+    @classmethod
+    def read_history_item(cls, item: Mapping[str, Any]) -> Message | Json:
+        """Any dict is taken for one of this API, so that an error can say what is wrong with it."""
+        return read_chat_message(item)
 
     def notes_in_results(self, refused: frozenset[str]) -> bool:
         """True on other servers. OpenAI's own models replay no reasoning on this API, so they have none to lose."""

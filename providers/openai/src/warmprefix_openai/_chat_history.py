@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from warmprefix import File, Message, Opaque, Text, ToolCall, ToolResult
+from warmprefix.toolkit import document_from_url, image_from_url
 
 from ._chat_replies import is_blank, is_custom_call, read_call
-from ._file_urls import document_from_url, image_from_url
 
 SYSTEM_ROLES = ("system", "developer")
 ON_THE_SERVER = "it refers to something that is stored on the server; give its content instead"

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
-from warmprefix.toolkit import find_profile
+from warmprefix.toolkit import document_from_url, find_profile
 
 from ._chat_history import ON_THE_SERVER, SYSTEM_ROLES, image_part, read_chat_message, with_speaker
 from ._chat_replies import assistant_parts, is_blank
 from ._client_tools import SHELL, is_hosted
-from ._file_urls import document_from_url
 from ._json import Json, as_json, without_nulls
 from ._responses_replies import output_part
 

@@ -247,9 +247,8 @@ class _Request:
             cached_input_tokens=tokens.read,
             cache_creation_input_tokens=tokens.all_written,
         )
-        # To `judge`, an entry of 1 token is one of unknown size.
-        expected = min(reuse.readable, 1) if call.stored_cache else reuse.readable
-        minimum, slack = self._limits
+        expected = None if call.stored_cache and reuse.readable else reuse.readable
+        minimum, slack = self._profile.min_cache_tokens, self._profile.slack_tokens
         return judge(usage, broke=False, expected=expected, expired=reuse.expired, minimum=minimum, slack=slack)
 
     def _leaves_much_unmarked(self, cached: int, repeated: int) -> bool:

@@ -5,7 +5,7 @@ import mimetypes
 import re
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from warmprefix import File
+from .._messages import File
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:", re.I)
 _WEB_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
