@@ -2,9 +2,18 @@ import copy
 from typing import Annotated, Any, Literal
 
 import pytest
+from jsonschema import Draft3Validator, Draft4Validator, Draft7Validator, Draft202012Validator
 from pydantic import AnyUrl, BaseModel, Field, create_model
 
-from warmprefix.toolkit import closed_schema, object_schema
+from warmprefix import ConfigError
+from warmprefix.toolkit import (
+    closed_schema,
+    object_schema,
+    rewrite_schema,
+    trimmed_schema,
+    upgraded_schema,
+    visit_schema,
+)
 
 STRING, NUMBER = {"type": "string"}, {"type": "number"}
 
@@ -105,3 +114,100 @@ def test_what_has_no_closed_form(kind):
 @pytest.mark.parametrize("schema", [STRING, {"type": "object", "properties": {}, "anyOf": [{"required": ["a"]}]}])
 def test_a_closed_root_is_one_object(schema):
     assert closed_schema(schema) is None
+
+
+HOLDERS = [
+    *({keyword: STRING} for keyword in ("items", "additionalItems", "unevaluatedItems", "contains", "contentSchema")),
+    *({keyword: STRING} for keyword in ("additionalProperties", "unevaluatedProperties", "propertyNames")),
+    *({keyword: STRING} for keyword in ("not", "if", "then", "else", "extends")),
+    *({keyword: [True, STRING]} for keyword in ("allOf", "anyOf", "oneOf", "prefixItems", "items")),
+    *({keyword: {"default": STRING}} for keyword in ("properties", "patternProperties", "$defs", "definitions")),
+    *({keyword: {"items": STRING, "b": ["a"]}} for keyword in ("dependentSchemas", "dependencies")),
+]
+
+
+def as_number(node):
+    return NUMBER if node == STRING else node
+
+
+@pytest.mark.parametrize("schema", HOLDERS)
+def test_the_walker_reaches_every_subschema(schema):
+    assert list(visit_schema(schema)) == [schema, STRING]
+    assert repr(rewrite_schema(schema, as_number)) == repr(schema).replace("string", "number")
+
+
+def test_the_walker_leaves_values_alone():
+    schema = {"default": STRING, "const": {"items": STRING}, "enum": [STRING], "examples": [STRING], "x-a": STRING}
+    assert list(visit_schema(schema)) == [schema]
+    assert rewrite_schema(schema, as_number) is schema
+
+
+def test_the_walker_refuses_endless_nesting():
+    schema = {}
+    schema["anyOf"] = [schema]
+    with pytest.raises(ConfigError, match="deeper than 200 levels"):
+        visit_schema(schema)
+
+
+VALUES = [None, 0, 1, 4, 5, "a", [], ["a"], [1], ["a", 1], ["a", "a"], {}, {"a": 1}, {"a": "a"}, {"a": "a", "b": 1}]
+TUPLE = {"items": [STRING], "additionalItems": NUMBER}
+
+
+@pytest.mark.parametrize(
+    ("draft", "old"),
+    [
+        (Draft7Validator, TUPLE),
+        (Draft7Validator, {"items": [STRING], "additionalItems": False}),
+        (Draft7Validator, {"items": [], "additionalItems": NUMBER}),
+        (Draft7Validator, {"dependencies": {"a": ["b"], "b": {"properties": {"a": NUMBER}}}}),
+        (Draft7Validator, {"$id": "#/properties/value", "type": "string"}),
+        (Draft7Validator, {"definitions": {"s": {"$id": "#name", **STRING}}, "items": {"$ref": "#name"}}),
+        (Draft7Validator, TUPLE | {"properties": {"a": {"$ref": "#/properties/items/items/0"}}}),
+        (Draft7Validator, TUPLE | {"properties": {"a": {"$ref": "#/properties/items/additionalItems"}}}),
+        (Draft4Validator, {"minimum": 0, "exclusiveMinimum": True, "maximum": 5, "exclusiveMaximum": False}),
+        (Draft4Validator, {"not": {"maximum": 5, "exclusiveMaximum": True}}),
+        (Draft3Validator, {"properties": {"a": {"required": True}, "b": {"required": False}}}),
+        (Draft3Validator, {"required": True, "properties": {"b": {"required": True}}}),
+        (Draft3Validator, {"type": "any", "divisibleBy": 2, "dependencies": {"a": "b"}}),
+        (Draft3Validator, {"type": ["string", {"type": "array", "items": [NUMBER]}]}),
+        (Draft3Validator, {"extends": {"minimum": 1}, "disallow": ["string", "null"]}),
+    ],
+)
+def test_an_upgraded_schema_takes_the_same_values(draft, old):
+    schema = {"$schema": draft.META_SCHEMA["$schema"], "properties": {"items": old}}
+    before = copy.deepcopy(schema)
+    upgraded = upgraded_schema(schema)
+    Draft202012Validator.check_schema(upgraded)
+    assert "$schema" not in upgraded
+    for value in [{}, *({"items": value} for value in VALUES)]:
+        assert Draft202012Validator(upgraded).is_valid(value) == draft(schema).is_valid(value), value
+    assert schema == before
+    assert upgraded_schema(upgraded) is upgraded
+
+
+def test_a_schema_with_nothing_to_upgrade_is_returned_itself():
+    properties = {"dependencies": STRING, "extends": STRING, "required": {"default": {"items": [1], "required": True}}}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "definitions": {}, "properties": properties}
+    assert upgraded_schema(schema) is schema
+
+
+@pytest.mark.parametrize("fit", [trimmed_schema, closed_schema])
+@pytest.mark.parametrize(
+    "given",
+    [STRING, {"type": ["string", "null"]}, STRING | {"enum": ["a"]}, {"$ref": "#/$defs/s"}, {"oneOf": [STRING]}],
+)
+def test_nullable_still_allows_null(fit, given):
+    fitted = fit({"type": "object", "$defs": {"s": STRING}, "properties": {"a": given | {"nullable": True}}})
+    assert "nullable" not in repr(fitted)
+    assert [Draft202012Validator(fitted).is_valid({"a": value}) for value in ("a", None, 1)] == [True, True, False]
+
+
+@pytest.mark.parametrize("pattern", ["(?=a)", "(?!a)", "(?<=a)", "[a](?<!a)", r"(a)\1", r"\k<a>", "(?P=a)", r"\ba"])
+def test_an_irregular_pattern_is_said_in_words(pattern):
+    assert trimmed_schema(STRING | {"pattern": pattern}).keys() == {"type", "description"}
+
+
+@pytest.mark.parametrize("pattern", [r"^\w+$", r"\(?=", "[(?=]", r"\\1", "(?:a)(?<n>b)", r"[\]\b]"])
+def test_a_regular_pattern_is_kept(pattern):
+    schema = STRING | {"pattern": pattern}
+    assert trimmed_schema(schema) is schema

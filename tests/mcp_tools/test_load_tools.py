@@ -126,6 +126,22 @@ RESULTS = [
     ({"content": [], "isError": True}, ["The tool failed, and gave no reason."]),
     ({"content": [], "structuredContent": {"city": "Zürich"}}, ['{"city": "Zürich"}']),
     ({"content": [text("Zürich")], "structuredContent": {"city": "Zürich"}}, ["Zürich"]),
+    ({"content": [text("Found 1.")], "structuredContent": {"ids": ["p-1"]}}, ["Found 1.", '{"ids": ["p-1"]}']),
+    ({"content": [text("2 ran")], "structuredContent": {"ok": 2, "bad": 0}}, ["2 ran", '{"ok": 2, "bad": 0}']),
+    ({"content": [text("Found 12.")], "structuredContent": {"result": 1}}, ["Found 12.", '{"result": 1}']),
+    (
+        {"content": [text('{\n"a": "\\u00fc", "b": 1}')], "structuredContent": {"b": 1.0, "a": "ü"}},
+        ['{\n"a": "\\u00fc", "b": 1}'],
+    ),
+    (
+        {"content": [text('{"a": 1}'), text('{"a": 2}')], "structuredContent": {"result": [{"a": 1}, {"a": 2}]}},
+        ['{"a": 1}', '{"a": 2}'],
+    ),
+    (
+        {"content": [text("City: Bern, rain: 3")], "structuredContent": {"city": "Bern", "rain": 3}},
+        ["City: Bern, rain: 3"],
+    ),
+    ({"content": [IMAGE], "structuredContent": {"content": [IMAGE]}}, [IMAGE_FILE]),
     ({"content": [resource(text="Hello")]}, ["Resource file:///a:\nHello"]),
     (
         {"content": [resource(blob=encoded(b"%PDF-1.7"), mimeType="application/pdf")]},
@@ -210,6 +226,45 @@ def test_a_list_that_never_ends_is_refused(monkeypatch):
                 await load_tools(connection)
 
     asyncio.run(main())
+
+
+def listed_names(pages):
+    """The tools of a server with these pages, each a tool's name and the next cursor, by their own cursor."""
+
+    async def list_tools(context, params):
+        cursor = params.cursor if params else None
+        if cursor not in pages:
+            raise MCPError(types.INVALID_PARAMS, "Invalid cursor")
+        name, next_cursor = pages[cursor]
+        tool = types.Tool(name=name, input_schema={"type": "object"})
+        return types.ListToolsResult(tools=[tool], next_cursor=next_cursor)
+
+    async def main():
+        async with Client(Server("pages", on_list_tools=list_tools)) as connection:
+            try:
+                return list(await functions(connection))
+            except (ConfigError, MCPError) as error:
+                return error
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {None: ("a", ""), "": ("b", None)},
+        {None: ("a", ""), "": ("b", "")},
+        {None: ("a", "2"), "2": ("b", ""), "": ("a", "2")},
+        {None: ("a", "2"), "2": ("b", "")},
+    ],
+)
+def test_an_empty_cursor_is_followed_as_far_as_it_leads(pages):
+    assert listed_names(pages) == ["a", "b"]
+
+
+def test_a_list_that_is_cut_short_is_refused():
+    assert "repeats a page" in str(listed_names({None: ("a", "2"), "2": ("b", "2")}))
+    assert isinstance(listed_names({None: ("a", "2")}), MCPError)
 
 
 def test_anything_but_a_connection_is_refused():

@@ -6,10 +6,10 @@ import json
 import mimetypes
 from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
 from ._errors import ConversationError
@@ -32,6 +32,10 @@ _TEXT_TYPES = {
     "application/yaml",
 }
 _TEXT_SUFFIXES = ("+json", "+xml", "+yaml")
+_EXPECTED = f"expected an object of at most {MAX_SCHEMA_DEPTH} levels"
+_BYTES = (bytes, bytearray, memoryview)
+# No text begins as these do, whereas "BM" or "MZ" alone makes other types.
+_UNMISTAKABLE_TYPES = ("image/png", "image/jpeg", "application/pdf")
 
 
 class Text(Frozen):
@@ -106,7 +110,7 @@ class ToolResult(Frozen):
     @field_validator("content", mode="before")
     @classmethod
     def _plain_text(cls, content: Any) -> Any:
-        return (Text(text=content),) if isinstance(content, str) else content
+        return (_as_part(content),) if isinstance(content, (str, *_BYTES)) else content
 
     @property
     def wire_id(self) -> str:
@@ -134,18 +138,86 @@ def _children(item: Any) -> Iterable[Any]:
     return item if isinstance(item, list) else ()
 
 
+def plain_json(text: str) -> Any:
+    """The value that the text spells. Raises `ValueError` unless it can be saved and sent again."""
+    try:
+        return mend(_checked(json.loads(text)))
+    except RecursionError:
+        raise ValueError(_EXPECTED) from None
+
+
+def _checked(value: Any) -> Any:
+    if _nesting(value) > MAX_SCHEMA_DEPTH:
+        raise ValueError(_EXPECTED)
+    json.dumps(value, allow_nan=False)
+    return value
+
+
+def _read_arguments(given: Any) -> tuple[dict[str, Any], str | None]:
+    """The arguments, and the string to replay for them. Raises `ValueError` if they are no object."""
+    raw = None
+    if isinstance(given, str):
+        raw, arguments = given, plain_json(given.strip() or "{}")
+    else:
+        arguments = _checked(given or {})
+
+    # Servers take only an object back, so these two spellings are not replayed.
+    if arguments is None:
+        raw, arguments = None, {}
+    elif isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        raw, arguments = None, plain_json(arguments)
+    if not isinstance(arguments, dict):
+        raise ValueError(_EXPECTED)
+    return arguments, raw
+
+
 def _as_json(value: Any) -> str:
     try:
-        plain = to_jsonable_python(value, fallback=str)
-    except UnicodeError:  # Bytes that are no text, or a lone surrogate.
-        plain = value
-    return json.dumps(plain, ensure_ascii=False, default=str)
+        plain = to_jsonable_python(value, fallback=_as_text)
+    except UnicodeError:  # Bytes that are no UTF-8, or a lone surrogate.
+        dumped = TypeAdapter(Any).dump_python(value, by_alias=True)
+        plain = to_jsonable_python(_with_valid_text(dumped), fallback=_as_text)
+    return json.dumps(plain, ensure_ascii=False)
+
+
+def _with_valid_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_with_valid_text(key): _with_valid_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return tuple(map(_with_valid_text, value))
+    return _as_text(value) if isinstance(value, (str, PurePath, *_BYTES)) else value
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, _BYTES):
+        return bytes(value).decode(errors="replace")
+    text: str = mend(str(value))
+    return text
+
+
+def _binary_type(value: Any) -> str | None:
+    """The media type of bytes that are a known kind of file, and no text."""
+    if not isinstance(value, _BYTES):
+        return None
+    import filetype  # type: ignore[import-untyped]  # Here, since most tools return no bytes.
+
+    data = bytes(value)
+    media_type: str | None = filetype.guess_mime(data)
+    return media_type if media_type in _UNMISTAKABLE_TYPES or b"\0" in data else None
+
+
+def _is_part(item: Any) -> bool:
+    return isinstance(item, Text | File) or _binary_type(item) is not None
 
 
 def _as_part(item: Any) -> Text | File:
     if isinstance(item, Text | File):
         return item
-    return Text(text=item if isinstance(item, str) else _as_json(item))
+    if media_type := _binary_type(item):
+        return File(media_type=media_type, data=bytes(item))
+    if isinstance(item, str):
+        return Text(text=item)
+    return Text(text=_as_text(item) if isinstance(item, _BYTES) else _as_json(item))
 
 
 class ToolCall(Frozen):
@@ -167,17 +239,12 @@ class ToolCall(Frozen):
 
     @classmethod
     def parse(cls, id: str, name: str, arguments: Any, native: dict[str, Any] | None = None) -> Self:
-        """Build a call from a JSON string or a dict. Malformed arguments set `error` and never raise."""
-        raw = arguments if isinstance(arguments, str) else None
+        """Build a call from a JSON string or a dict. Null is no arguments. Malformed ones only set `error`."""
         try:
-            parsed = arguments or {}
-            if raw is not None:
-                parsed = json.loads(raw.strip() or "{}")
-            if not isinstance(parsed, dict) or _nesting(parsed) > MAX_SCHEMA_DEPTH:
-                raise ValueError(f"expected an object of at most {MAX_SCHEMA_DEPTH} levels")
-            json.dumps(parsed, allow_nan=False)
-        except (ValueError, RecursionError) as problem:
+            parsed, raw = _read_arguments(arguments)
+        except ValueError as problem:
             error = f"The arguments are not a valid JSON object: {problem}"
+            raw = arguments if isinstance(arguments, str) else None
             return cls(id=id, name=name, raw_arguments=raw, error=error, native=native)
         return cls(id=id, name=name, arguments=parsed, raw_arguments=raw, native=native)
 
@@ -196,9 +263,10 @@ class ToolCall(Frozen):
     def result(self, content: Any, error: bool = False) -> ToolResult:
         """Answer this call with text, a File, a list of those, or any other value as JSON.
 
-        Pydantic models, dataclasses, dates and the like become JSON as pydantic makes it.
+        Pydantic models, dataclasses, dates and the like become JSON as pydantic makes it. Bytes are read as UTF-8, with
+        U+FFFD for what is invalid, unless they are a known kind of file, such as an image.
         """
-        is_list_of_parts = isinstance(content, list | tuple) and any(isinstance(item, Text | File) for item in content)
+        is_list_of_parts = isinstance(content, list | tuple) and any(map(_is_part, content))
         parts = tuple(map(_as_part, content if is_list_of_parts else [content]))
         return ToolResult(call_id=self.id, alias=self.wire_id, name=self.name, content=parts, error=error)
 

@@ -8,10 +8,10 @@ from pydantic import Field, ValidationError, field_validator
 from ._errors import ConfigError, describe
 from ._functions import ValidatedFunction
 from ._model import Frozen
+from ._schemas import MAPS_OF_SCHEMAS
 from ._text import defuse, mend
 
 MAX_SCHEMA_DEPTH = 100
-_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
@@ -31,7 +31,7 @@ def _canonical(value: Any, depth: int = 0, parent: str = "") -> Any:
     keys = list(value) if parent == "properties" else sorted(value, key=str)
     canonical = {}
     for key in keys:
-        keyword = "" if parent in _NAMED_SCHEMAS else key
+        keyword = "" if parent in MAPS_OF_SCHEMAS else key
         canonical[defuse(str(key))] = _canonical(value[key], depth + 1, keyword)
     return canonical
 

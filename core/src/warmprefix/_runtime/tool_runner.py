@@ -12,6 +12,7 @@ from .._functions import BadArgumentsError
 from .._messages import ToolCall, ToolResult
 from .._threads import in_own_thread
 from .._tools import Tool, written_function
+from .arguments import decoded_arguments
 from .effects import Effect, Flow, discard
 from .session import Session
 
@@ -35,7 +36,8 @@ def run_tool(session: Session, call: ToolCall) -> Flow[ToolResult]:
             "or run the call yourself and answer with call.result(...)."
         )
 
-    function = partial(tool.function, **copy.deepcopy(call.arguments))
+    arguments = decoded_arguments(copy.deepcopy(call.arguments), tool.parameters)
+    function = partial(tool.function, **arguments)
     session.note_begun(call.wire_id)
     try:
         value = yield Effect(partial(_call, tool, function), partial(_acall, tool, function))

@@ -17,7 +17,7 @@ from .._verdict import judge
 from ._collector import Collector, EventCollector
 from ._media import file_as_text, media_type_of
 from ._names import respell
-from ._schemas import closed_schema, object_schema
+from ._schemas import closed_schema, object_schema, rewrite_schema, trimmed_schema, upgraded_schema, visit_schema
 from ._sdk import Body, SdkAdapter
 
 __all__ = [
@@ -60,5 +60,9 @@ __all__ = [
     "on_reset",
     "reset_memory",
     "respell",
+    "rewrite_schema",
     "run_due_pings",
+    "trimmed_schema",
+    "upgraded_schema",
+    "visit_schema",
 ]

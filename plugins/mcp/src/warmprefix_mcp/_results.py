@@ -7,6 +7,8 @@ from mcp import types
 
 from warmprefix import File, Text, ToolResult
 
+from ._repeats import repeats
+
 
 def failure(message: str) -> ToolResult:
     """An error result. `arun_tool` fills in the call's id."""
@@ -19,8 +21,7 @@ def tool_result(result: types.CallToolResult) -> ToolResult:
     parts = [_part(block) for block in blocks]
 
     # Servers are asked to repeat structured content as text, and sending both would pay for it twice.
-    has_text = any(isinstance(block, types.TextContent) for block in blocks)
-    if result.structured_content is not None and not has_text:
+    if result.structured_content is not None and not repeats(blocks, result.structured_content):
         parts.append(Text(text=json.dumps(result.structured_content, ensure_ascii=False)))
 
     if result.is_error and not parts:

@@ -24,7 +24,7 @@ async def load_tools(session: Client | ClientSession, *, prefix: str = "") -> li
 
     The tools call through `session`, so it must stay open while they are used. A call that fails, times out or loses
     its server gives an error result. A failure to list the tools raises the `mcp` package's own error, and a list
-    of more than 1,000 pages raises `ConfigError`.
+    of more than 1,000 pages, or one that goes round in a circle, raises `ConfigError`.
     """
     if not isinstance(session, Client | ClientSession):
         raise ConfigError(
@@ -51,13 +51,30 @@ async def _list_tools(session: Client | ClientSession) -> list[types.Tool]:
     # By name, since a list that changes between two pages can repeat a tool.
     tools: dict[str, types.Tool] = {}
     cursor = None
+    followed: set[str] = set()
     for _ in range(MAX_PAGES):
-        page = await connection.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+        page = await _page(connection, cursor)
+        has_news = any(tool.name not in tools for tool in page.tools)
         tools.update({tool.name: tool for tool in page.tools})
         cursor = page.next_cursor
-        if not cursor:
+        is_circling = cursor in followed and not has_news
+        # An empty cursor is a cursor, but some servers end their list with one, and answer it with the first page.
+        if cursor is None or (is_circling and "" in followed):
             return list(tools.values())
+        if is_circling:
+            raise ConfigError("The MCP server's tool list repeats a page, and never ends. Fix the server's paging.")
+        followed.add(cursor)
     raise ConfigError(f"The MCP server's tool list has not ended after {MAX_PAGES} pages. Mend the server's paging.")
+
+
+async def _page(connection: ClientSession, cursor: str | None) -> types.ListToolsResult:
+    try:
+        return await connection.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+    except MCPError as error:
+        if cursor != "" or error.code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT):
+            raise
+        logger.warning("An MCP server refused its own empty cursor, so its tool list ends there", exc_info=error)
+        return types.ListToolsResult(tools=[])
 
 
 def _as_tool(listed: types.Tool, session: Client | ClientSession, prefix: str) -> Tool:

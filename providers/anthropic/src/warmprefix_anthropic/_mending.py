@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from operator import is_
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import file_as_text, media_type_of, object_schema, respell
+from warmprefix.toolkit import file_as_text, media_type_of, respell
 
-from ._blocks import CONTAINER, THINKING, Json, text_block
-from ._schemas import enforceable_schema, is_enforceable
+from ._blocks import CONTAINER, THINKING, text_block
+from ._schemas import respelled_parameters as respelled_parameters
+from ._schemas import tool_schema
 
 Part = Text | File | ToolCall | ToolResult | Opaque
 
 FAILED = "(error)"
 _LONGEST_NAME = 128
-_LONGEST_PARAMETER = 64
 _is_plain_word = re.compile(r"[a-zA-Z0-9_-]{1,64}").fullmatch  # Legal as any name or id, and quick to tell.
 _FILE_TYPES = {"image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf"}
 _NO_CONTENT = Text(text="(no content)")
@@ -35,38 +35,13 @@ def legal_id(call_id: str) -> str:
     return call_id if _is_plain_word(call_id) else respell(call_id, limit=sys.maxsize)
 
 
-def respelled_parameters(schema: Json) -> dict[str, str]:
-    """The wire names of the parameters that the API refuses, such as OData's `$filter`. It checks only the root's."""
-    properties = object_schema(schema).get("properties") or ()
-    names = {name: respell(name, illegal=r"[^a-zA-Z0-9_.-]", limit=_LONGEST_PARAMETER) for name in properties}
-    return {name: wire_name for name, wire_name in names.items() if wire_name != name}
-
-
 def mend_tool(tool: Tool) -> Tool:
     """The tool with legal names, and a schema whose root is a plain object and which can be enforced if strict."""
     name = legal_name(tool.name)
-    schema = _with_legal_parameters(object_schema(tool.parameters))
-    strict = tool.strict
-    if strict and not is_enforceable(schema):
-        enforceable = enforceable_schema(schema)
-        if enforceable:
-            schema = enforceable
-        else:
-            strict = None
+    schema, strict = tool_schema(tool)
     if name == tool.name and schema is tool.parameters and strict == tool.strict:
         return tool
     return tool.model_copy(update={"name": name, "parameters": schema, "strict": strict})
-
-
-def _with_legal_parameters(schema: Json) -> Json:
-    wire_names = respelled_parameters(schema)
-    if not wire_names:
-        return schema
-    properties = {wire_names.get(name, name): value for name, value in schema["properties"].items()}
-    mended = schema | {"properties": properties}
-    if isinstance(schema.get("required"), list):
-        mended["required"] = [wire_names.get(name, name) for name in schema["required"]]
-    return mended
 
 
 def mend_parts(message: Message) -> Sequence[Part]:

@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import file_as_text, media_type_of, object_schema, respell
+from warmprefix.toolkit import file_as_text, media_type_of, respell
 
 from ._models import Rules
+from ._schemas import tool_schema
 from ._wire import Json
 
 Part = Text | File | ToolCall | ToolResult | Opaque
@@ -30,12 +31,12 @@ def wire_name(name: str) -> str:
 
 
 def mend_tool(tool: Tool) -> Tool:
-    """Gemini takes combinators at a schema's root, as long as its type is `object`."""
     update: Json = {}
     if wire_name(tool.name) != tool.name:
         update["name"] = wire_name(tool.name)
-    if tool.parameters.get("type") not in ("object", "OBJECT"):
-        update["parameters"] = object_schema(tool.parameters)
+    schema = tool_schema(tool.parameters)
+    if schema is not tool.parameters:
+        update["parameters"] = schema
     return tool.model_copy(update=update) if update else tool
 
 

@@ -60,6 +60,9 @@ class Dialect:
     arrays_need_items: bool = False
     strict_needs_closed: bool = False
     """Each object of a strict tool must require all of its properties, and allow no other."""
+    refused_in_strict: tuple[str, ...] = ()
+    """Keywords that a strict tool must say in words, but for the values in `taken_in_strict`."""
+    taken_in_strict: tuple[tuple[str, Any], ...] = ()
     refused_at_schema_root: tuple[str, ...] = ()
     """Keywords besides the combinators."""
     output_limit: str = "max_tokens"
@@ -91,6 +94,7 @@ _OPENAI = Dialect(
 )
 _OPENAI_FROM_5_6 = replace(_OPENAI, chat_call_ids=_OPENAI.responses_call_ids)
 _CLAUDE_IDS = IdRule(re.compile(r"[A-Za-z0-9_-]+"), 32)
+_NUMBER_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 # Behind OpenRouter, LiteLLM or another gateway.
 _CLAUDE = Dialect(
     min_cache_tokens=1024,
@@ -105,6 +109,8 @@ _CLAUDE = Dialect(
     max_tool_name=128,
     chat_call_ids=_CLAUDE_IDS,
     responses_call_ids=_CLAUDE_IDS,
+    refused_in_strict=(*_NUMBER_BOUNDS, "minLength", "maxLength", "minItems", "maxItems"),
+    taken_in_strict=(("minItems", 0), ("minItems", 1), ("format", "uri")),
     image_types=_OPENAI_IMAGES,
 )
 _MISTRAL = Dialect(empty_turns=False, continues_replies=False, chat_call_ids=_NINE_CHARACTERS)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from warmprefix import File, Message, Request, Tool, ToolCall
-from warmprefix.toolkit import Memo, closed_schema
+from warmprefix.toolkit import Memo
 
 from ._dialects import Dialect
 from ._json import Json
+from ._schemas import output_schema
 
 
 class Encoder:
@@ -43,8 +44,8 @@ def system_blocks(request: Request) -> list[str]:
 
 def output_format(schema: Json) -> Json:
     """The fields of a `json_schema` format: strict, unless the schema has no closed form."""
-    closed = closed_schema(schema)
-    return {"name": "output", "schema": closed or schema, "strict": closed is not None}
+    schema, strict = output_schema(schema)
+    return {"name": "output", "schema": schema, "strict": strict}
 
 
 def replayed_arguments(call: ToolCall, dialect: Dialect) -> str:

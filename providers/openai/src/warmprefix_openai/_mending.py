@@ -9,16 +9,16 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from base64 import b32encode
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import closed_schema, file_as_text, media_type_of, object_schema, respell
+from warmprefix.toolkit import file_as_text, media_type_of, respell
 
 from ._client_tools import awaits_answer, client_call_type
 from ._dialects import Dialect, IdRule
 from ._json import Json, without
+from ._schemas import tool_schema
 
 Part = Text | File | ToolCall | ToolResult | Opaque
 
@@ -28,8 +28,6 @@ _AFTER_RESULTS = {"role": "assistant", "content": "(The tool results have arrive
 _NO_REASONING = Opaque(data={"reasoning_content": " "})
 _NO_SIGNATURE = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _PDF = "application/pdf"
-_MAPS_OF_SCHEMAS = ("properties", "$defs", "definitions")
-_HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 # Besides PDFs, Responses reads text, code and office documents.
 _RESPONSES_DOCUMENTS = re.compile(
     r"text/|application/(pdf|json|xml|rtf|msword|javascript|typescript|toml|(x-)?yaml|x-(sh|sql|ndjson)"
@@ -44,65 +42,11 @@ def tool_name(name: str, dialect: Dialect) -> str:
 
 
 def mend_tool(tool: Tool, dialect: Dialect) -> Tool:
-    schema = object_schema(tool.parameters, dialect.refused_at_schema_root)
-    if "properties" not in schema and "$ref" not in schema:
-        schema = schema | {"properties": {}}
-    if dialect.arrays_need_items and "array" in repr(schema):  # Most have none, and the walk is slow.
-        schema = _with_items(schema)
-    strict = tool.strict
-    if strict and dialect.strict_needs_closed:
-        enforceable = _enforceable(schema)
-        if enforceable:
-            schema = enforceable
-        else:
-            strict = None
+    schema, strict = tool_schema(tool, dialect)
     name = tool_name(tool.name, dialect)
     if name == tool.name and schema == tool.parameters and strict == tool.strict:
         return tool
     return tool.model_copy(update={"name": name, "parameters": schema, "strict": strict})
-
-
-def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
-    """The schema with its objects closed. None if that would change its meaning, as for an optional property."""
-    objects = list(_objects(schema))
-    if any(name not in each.get("required", ()) for each in objects for name in each.get("properties", ())):
-        return None
-    if all(each.get("additionalProperties") is False for each in objects):
-        return schema
-    return closed_schema(schema)
-
-
-def _objects(schema: Any) -> Iterator[dict[str, Any]]:
-    """Every schema of an object within this one."""
-    if isinstance(schema, list):
-        for branch in schema:
-            yield from _objects(branch)
-    elif isinstance(schema, dict):
-        if schema.get("type") == "object" or "properties" in schema:
-            yield schema
-        for keyword, value in schema.items():
-            if keyword in _MAPS_OF_SCHEMAS and isinstance(value, dict):
-                yield from _objects(list(value.values()))
-            elif keyword in _HOLD_SCHEMAS:
-                yield from _objects(value)
-
-
-def _with_items(schema: Any) -> Any:
-    """The schema with `items`, which allows anything, on each array that has none."""
-    if isinstance(schema, list):
-        return [_with_items(branch) for branch in schema]
-    if not isinstance(schema, dict):
-        return schema
-    mended = dict(schema)
-    for keyword, value in schema.items():
-        if keyword in _MAPS_OF_SCHEMAS and isinstance(value, dict):
-            mended[keyword] = {name: _with_items(member) for name, member in value.items()}
-        elif keyword in _HOLD_SCHEMAS:
-            mended[keyword] = _with_items(value)
-    types = schema.get("type")
-    if types == "array" or (isinstance(types, list) and "array" in types):
-        mended.setdefault("items", {})
-    return mended
 
 
 def mend_tool_choice(choice: Any, wire_names: dict[str, str]) -> Any:
