@@ -211,3 +211,8 @@ def test_an_irregular_pattern_is_said_in_words(pattern):
 def test_a_regular_pattern_is_kept(pattern):
     schema = STRING | {"pattern": pattern}
     assert trimmed_schema(schema) is schema
+
+
+def test_the_format_of_a_number_is_kept():
+    schema = {"type": "integer", "format": "int64"}
+    assert trimmed_schema(schema) is schema

@@ -53,7 +53,7 @@ def test_a_function_gets_decoded_arguments(emulator):
         ({}, "[1]", "[1]"),
         ({"$ref": "#/properties/value"}, "[1]", "[1]"),
         ({"$ref": "other.json"}, "[1]", "[1]"),
-        *((LIST, text, text) for text in ("{}", "[1", "[NaN]", "[" * 101 + "]" * 101)),
+        *((LIST, text, text) for text in ("{}", "[1", "[NaN]", "[" * 200 + "]" * 200)),
     ],
 )
 def test_a_string_is_decoded_only_where_the_schema_takes_none(emulator, schema, given, expected):
@@ -63,8 +63,13 @@ def test_a_string_is_decoded_only_where_the_schema_takes_none(emulator, schema, 
 
 
 @every_drive
-@pytest.mark.parametrize("model", [*MODELS, "openai-chat:llama-3.3-70b"])
-@pytest.mark.parametrize(("spelling", "level"), [("null", 81), (json.dumps('{"level": 5}'), 5)])
+@pytest.mark.parametrize(
+    ("model", "spelling", "level"),
+    [
+        *((model, "null", 81) for model in [*MODELS, "openai-chat:llama-3.3-70b"]),
+        *((model, json.dumps('{"level": 5}'), 5) for model in (CHAT, RESPONSES)),
+    ],
+)
 def test_null_or_a_string_for_the_arguments_runs_and_is_replayed_as_an_object(emulator, drive, model, spelling, level):
     def battery(level: int = 81):
         return level
@@ -78,6 +83,12 @@ def test_null_or_a_string_for_the_arguments_runs_and_is_replayed_as_an_object(em
     assert json.loads(call.arguments_json) == call.arguments
     if model in (CHAT, RESPONSES):
         assert json.dumps(call.arguments_json) in sent(emulator)
+
+
+@pytest.mark.parametrize("given", [None, "null", " null\n"])
+def test_null_is_no_arguments(given):
+    call = ToolCall.parse("a", "battery", given)
+    assert (call.error, call.arguments, call.arguments_json) == (None, {}, "{}")
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from support import ANTHROPIC, CHAT, MODELS, RESPONSES, requests, sent, start
+from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, requests, sent, start
 from warmprefix import Tool
 from warmprefix_testing import Turn
 
@@ -42,7 +42,6 @@ def test_an_older_draft_is_upgraded(emulator, model):
     [
         ({"nullable": True}, {"type": ["string", "null"]}),
         ({"nullable": False}, {}),
-        ({"x-unit": "kg"}, {"description": 'Must also satisfy: {"x-unit": "kg"}'}),
         ({"format": "binary"}, {"description": 'Must also satisfy: {"format": "binary"}'}),
         ({"pattern": "^(?!/)"}, {"description": 'Must also satisfy: {"pattern": "^(?!/)"}'}),
         ({"default": "a", "pattern": "^a"}, {"default": "a", "pattern": "^a"}),
@@ -51,6 +50,25 @@ def test_an_older_draft_is_upgraded(emulator, model):
 def test_a_strict_tool_has_only_keywords_that_are_taken(emulator, model, given, expected):
     wire = on_the_wire(emulator, model, closed(nullable=closed(a=STRING | given)), strict=True)
     assert wire == (closed(nullable=closed(a=STRING | expected)), True)
+
+
+@every_strict_api
+def test_only_claude_gets_a_foreign_keyword_in_words(emulator, model):
+    foreign = {"x-unit": "kg"}
+    expected = {"description": 'Must also satisfy: {"x-unit": "kg"}'} if "claude" in model else foreign
+    assert on_the_wire(emulator, model, closed(a=STRING | foreign), strict=True) == (closed(a=STRING | expected), True)
+
+
+@pytest.mark.parametrize("model", [*MODELS, GATEWAY])
+def test_types_get_their_standard_names_but_on_gemini(emulator, model):
+    given = {"a": {"type": "STRING"}, "b": {"type": ["int", "integer", "null"]}, "c": {"type": "file"}}
+    standard = {
+        "a": STRING,
+        "b": {"type": ["integer", "null"]},
+        "c": {"description": 'Must also satisfy: {"type": "file"}'},
+    }
+    schema, _ = on_the_wire(emulator, model, {"type": "OBJECT", "properties": given})
+    assert schema["properties"] == (given if model == GEMINI else standard)
 
 
 @every_strict_api

@@ -41,7 +41,7 @@ def respelled_parameters(schema: Json) -> dict[str, str]:
 
 def enforceable_schema(schema: Json) -> Json | None:
     """The schema in a form that the API enforces, with its bounds said in words. None if it has no such form."""
-    closed = closed_schema(upgraded_schema(schema), (*_BOUNDS, *_PARTLY_SUPPORTED))
+    closed = closed_schema(upgraded_schema(schema), (*_BOUNDS, *_PARTLY_SUPPORTED), standard_only=True)
     if closed is None or _is_recursive(closed) or _has_too_many_unions(closed):
         return None
     return closed
@@ -72,7 +72,7 @@ def _trimmed(schema: Json) -> Json | None:
     """A strict tool's schema with its optional properties kept. None if it has to be closed."""
     if any(map(_needs_closing, visit_schema(schema))) or _is_recursive(schema):
         return None
-    trimmed = trimmed_schema(schema, supported=_OWN_FORMATS)
+    trimmed = trimmed_schema(schema, supported=_OWN_FORMATS, standard_only=True)
     if trimmed is None or trimmed is schema:
         return trimmed
     return None if _has_too_many_unions(trimmed) else trimmed  # Each `nullable` has become one.

@@ -1,9 +1,9 @@
 """Neutral messages and tools in the wire spelling of generateContent."""
 
 from warmprefix import File, Message, Opaque, Request, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import upgraded_schema
 
 from ._mending import Part, mend_calling_config
+from ._schemas import wire_schema
 from ._wire import OWN_CALL_ID, Json
 
 NO_CONTENT = {"text": "(no content)"}
@@ -86,7 +86,7 @@ def with_reply_settings(options: Json, request: Request) -> Json:
         generation = {name: value for name, value in generation.items() if name not in _OUTPUT_FIELDS}
     # A forced call leaves no text to format, and the API refuses the two together.
     if request.output is not None and calling.get("mode") != "ANY":
-        generation |= {"responseMimeType": "application/json", "responseJsonSchema": upgraded_schema(request.output)}
+        generation |= {"responseMimeType": "application/json", "responseJsonSchema": wire_schema(request.output)}
     if request.prewarm:
         generation["maxOutputTokens"] = 1
     fields["generationConfig"] = generation

@@ -61,7 +61,7 @@ class Dialect:
     strict_needs_closed: bool = False
     """Each object of a strict tool must require all of its properties, and allow no other."""
     refused_in_strict: tuple[str, ...] = ()
-    """Keywords that a strict tool must say in words, but for the values in `taken_in_strict`."""
+    """If set, a strict tool says these and non-standard keywords in words, but for the pairs in `taken_in_strict`."""
     taken_in_strict: tuple[tuple[str, Any], ...] = ()
     refused_at_schema_root: tuple[str, ...] = ()
     """Keywords besides the combinators."""

@@ -47,7 +47,7 @@ def _enforceable(schema: Json, dialect: Dialect) -> Json | None:
     if dialect.strict_needs_closed:
         return _closed(schema)
     if dialect.refused_in_strict:
-        return trimmed_schema(schema, dialect.refused_in_strict, dialect.taken_in_strict)
+        return trimmed_schema(schema, dialect.refused_in_strict, supported=dialect.taken_in_strict, standard_only=True)
     return schema
 
 

@@ -5,21 +5,34 @@ from functools import partial
 from typing import Any
 
 from ..._schemas import Schema, resolve, rewrite_schema, types_of, visit_schema
-from .editing import renamed, without
+from .editing import described, renamed, without
 
 _EXCLUSIVE_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _TUPLE_KEYWORDS = {"items": "prefixItems", "additionalItems": "items"}
 _RENAMED = {"divisibleBy": "multipleOf", "$recursiveRef": "$ref"}
+_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+_TYPE_ALIASES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "double": "number",
+    "bool": "boolean",
+    "list": "array",
+    "tuple": "array",
+    "dict": "object",
+    "none": "null",
+}
 _ANCHOR = re.compile(r"[A-Za-z_][-A-Za-z0-9._]*")
 
 
-def upgraded_schema(schema: Schema) -> Schema:
+def upgraded_schema(schema: Schema, *, rename_types: bool = True) -> Schema:
     """The schema in draft 2020-12, with the same meaning.
 
     It upgrades tuples, boolean bounds, `dependencies`, anchors, and draft 3's `required: true`, `extends`, `disallow`,
-    `divisibleBy` and types. The argument is never changed, and is itself returned when it has none of these.
+    `divisibleBy` and types. With `rename_types`, a type like "STRING" or "int" gets its standard name, and an unknown
+    one is said in the description. The argument is never changed, and is itself returned when it has none of these.
     """
-    upgraded = rewrite_schema(schema, _upgraded)
+    upgraded = rewrite_schema(schema, partial(_upgraded, rename_types=rename_types))
     if upgraded is schema:
         return schema
     originals = {id(node) for node in visit_schema(schema)}
@@ -28,9 +41,11 @@ def upgraded_schema(schema: Schema) -> Schema:
     return rewrite_schema(upgraded, partial(without, keywords=["$schema"]))
 
 
-def _upgraded(node: Schema) -> Schema:
+def _upgraded(node: Schema, rename_types: bool) -> Schema:
     for upgrade in (_tuple, _bounds, _required, _dependencies, _anchors, _types, _extends):
         node = upgrade(node)
+    if rename_types:
+        node = _type_names(node)
     return renamed(node, _RENAMED)
 
 
@@ -103,6 +118,17 @@ def _types(node: Schema) -> Schema:
         disallowed = {"anyOf": _as_schemas(_as_list(node["disallow"]))}
         node = _with_constraint(without(node, ["disallow"]), "not", disallowed)
     return node
+
+
+def _type_names(node: Schema) -> Schema:
+    types = types_of(node)
+    if all(name in _TYPES for name in types):
+        return node
+    lowered = [str(name).lower() for name in types]
+    names = list(dict.fromkeys(_TYPE_ALIASES.get(name, name) for name in lowered))
+    if any(name not in _TYPES for name in names):
+        return described(without(node, ["type"]), {"type": node["type"]})
+    return node | {"type": names if len(names) > 1 else names[0]}
 
 
 def _extends(node: Schema) -> Schema:

@@ -2,18 +2,25 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..._schemas import Schema, resolve, rewrite_schema, types_of
 from .editing import described, renamed, without
 from .roots import COMBINATORS
 
-# A keyword that is in none of the next four groups only narrows a value or is not JSON Schema's. It is said in words.
 _ENFORCED = frozenset(
     {"type", "enum", "const", "title", "description", "$id", "$anchor", "$ref", "$defs", "definitions", *COMBINATORS}
     | {"properties", "required", "additionalProperties", "items", "minItems", "maxItems"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minLength", "maxLength", "pattern", "format"}
+)
+# These only narrow a value, so they can be said in words.
+_SAID_IN_WORDS = frozenset(
+    {"uniqueItems", "contains", "minContains", "maxContains", "unevaluatedItems"}
+    | {"minProperties", "maxProperties", "propertyNames", "dependentRequired", "unevaluatedProperties"}
+    | {"contentEncoding", "contentMediaType", "contentSchema"}
 )
 # These say nothing about which values are valid.
 _ANNOTATIONS = frozenset({"default", "examples", "deprecated", "readOnly", "writeOnly", "$schema", "$comment"})
@@ -21,7 +28,6 @@ _ANNOTATIONS = frozenset({"default", "examples", "deprecated", "readOnly", "writ
 _INEXPRESSIBLE = frozenset({"not", "if", "patternProperties", "prefixItems", "dependentSchemas", "$dynamicRef"})
 _FROM_OPENAPI = ("nullable", "x-nullable", "discriminator")
 
-_TAKEN = _ENFORCED | _ANNOTATIONS
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _TYPED_OTHERWISE = ("$ref", "enum", "const", *COMBINATORS)
 _REGEX_TOKEN = re.compile(
@@ -41,24 +47,48 @@ class _InexpressibleError(Exception):
     """A part of the schema has no strict form."""
 
 
+@dataclass(frozen=True)
+class _Decoder:
+    unsupported: Collection[str]
+    supported: Sequence[tuple[str, Any]]
+    standard_only: bool
+
+    def takes(self, keyword: str, value: Any) -> bool:
+        if (keyword, value) in self.supported:
+            return True
+        if keyword in self.unsupported or keyword in _SAID_IN_WORDS:
+            return False
+        if keyword == "format":
+            return value in _FORMATS
+        if keyword == "pattern":
+            return isinstance(value, str) and not any(token["irregular"] for token in _REGEX_TOKEN.finditer(value))
+        return not self.standard_only or keyword in _ENFORCED or keyword in _ANNOTATIONS
+
+
 def trimmed_schema(
-    schema: Schema, unsupported: Collection[str] = (), supported: Sequence[tuple[str, Any]] = ()
+    schema: Schema,
+    unsupported: Collection[str] = (),
+    *,
+    supported: Sequence[tuple[str, Any]] = (),
+    standard_only: bool = False,
 ) -> Schema | None:
     """A 2020-12 schema with only the keywords that strict decoders take. Optional properties stay optional.
 
-    OpenAPI's `nullable` becomes a union with null, and `oneOf` becomes `anyOf`. The description says the rest: foreign
-    and `unsupported` keywords, rare formats, and patterns with a look-around or a back-reference. The `supported`
-    pairs of keyword and value are kept in any case. Returns None for tuples, conditions and negations. The argument
-    is never changed, and is itself returned when it already fits.
+    OpenAPI's `nullable` becomes a union with null, and `oneOf` becomes `anyOf`. The description says the rest:
+    constraints that decoders lack, `unsupported` keywords, rare string formats, patterns with a look-around or a
+    back-reference, and with `standard_only` any keyword from outside JSON Schema. The `supported` pairs of keyword and
+    value are kept in any case. Returns None for tuples, conditions and negations. The argument is never changed, and is
+    itself returned when it already fits.
     """
+    decoder = _Decoder(unsupported, supported, standard_only)
     root = without(schema, _FROM_OPENAPI)  # A root is never null.
     try:
-        return rewrite_schema(root, lambda node: described(*_split(node, unsupported, supported)))
+        return rewrite_schema(root, partial(_trimmed, decoder=decoder))
     except _InexpressibleError:
         return None
 
 
-def closed_schema(schema: Schema, unsupported: Collection[str] = ()) -> Schema | None:
+def closed_schema(schema: Schema, unsupported: Collection[str] = (), *, standard_only: bool = False) -> Schema | None:
     """The schema for strict structured output: every object lists its properties, requires all and allows no other.
 
     Properties keep their order, and keywords are trimmed as by `trimmed_schema`. Returns None where closing would rule
@@ -70,31 +100,20 @@ def closed_schema(schema: Schema, unsupported: Collection[str] = ()) -> Schema |
         schema = (resolve(schema["$ref"], schema) or {}) | without(schema, ["$ref"])
     if schema.get("type") != "object" or any(keyword in schema for keyword in COMBINATORS):
         return None
+    decoder = _Decoder(unsupported, supported=(), standard_only=standard_only)
     try:
-        return rewrite_schema(without(schema, _FROM_OPENAPI), lambda node: _closed(node, unsupported))
+        return rewrite_schema(without(schema, _FROM_OPENAPI), partial(_closed, decoder=decoder))
     except _InexpressibleError:
         return None
 
 
-def _split(node: Schema, unsupported: Collection[str], supported: Sequence[tuple[str, Any]]) -> tuple[Schema, Schema]:
+def _split(node: Schema, decoder: _Decoder) -> tuple[Schema, Schema]:
     """What a decoder can enforce of one schema, and what must be said in words."""
     if not _INEXPRESSIBLE.isdisjoint(node) or ("oneOf" in node and "anyOf" in node):
         raise _InexpressibleError
     node = _without_openapi(renamed(node, {"oneOf": "anyOf"}))
-    in_words = {
-        keyword: value
-        for keyword, value in node.items()
-        if (keyword in unsupported or not _is_taken(keyword, value)) and (keyword, value) not in supported
-    }
+    in_words = {keyword: value for keyword, value in node.items() if not decoder.takes(keyword, value)}
     return without(node, in_words), in_words
-
-
-def _is_taken(keyword: str, value: Any) -> bool:
-    if keyword == "format":
-        return value in _FORMATS
-    if keyword == "pattern":
-        return isinstance(value, str) and not any(token["irregular"] for token in _REGEX_TOKEN.finditer(value))
-    return keyword in _TAKEN
 
 
 def _without_openapi(node: Schema) -> Schema:
@@ -111,8 +130,15 @@ def _without_openapi(node: Schema) -> Schema:
     return node | {"type": [*types_of(node), "null"]}
 
 
-def _closed(node: Schema, unsupported: Collection[str]) -> Schema:
-    enforced, in_words = _split(node, unsupported, supported=())
+def _trimmed(node: Schema, decoder: _Decoder) -> Schema:
+    if "format" in node and "string" not in types_of(node):
+        # Decoders check only the formats of strings, so one such as "int64" can stay.
+        decoder = replace(decoder, supported=[*decoder.supported, ("format", node["format"])])
+    return described(*_split(node, decoder))
+
+
+def _closed(node: Schema, decoder: _Decoder) -> Schema:
+    enforced, in_words = _split(node, decoder)
     closed = dict(without(enforced, _ANNOTATIONS))
     if not _has_one_shape(closed):
         raise _InexpressibleError
