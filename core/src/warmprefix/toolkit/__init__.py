@@ -27,7 +27,7 @@ from ._collector import EventCollector
 from ._file_urls import document_from_url, image_from_url
 from ._media import file_as_text, media_type_of
 from ._names import respell
-from ._schemas import closed_schema, object_schema
+from ._schemas import closed_schema, object_schema, rewrite_schema, trimmed_schema, upgraded_schema, visit_schema
 from ._sdk import Body, SdkAdapter
 
 __all__ = [
@@ -93,6 +93,10 @@ __all__ = [
     "reports_reads",
     "reset_memory",
     "respell",
+    "rewrite_schema",
     "route_path",
     "run_due_pings",
+    "trimmed_schema",
+    "upgraded_schema",
+    "visit_schema",
 ]

@@ -14,7 +14,7 @@ from ._decoding import decode
 from ._encoding import encode_message, encode_tool
 from ._format import MessagesFormat
 from ._markers import Boundaries, Checkpoint, markers_of
-from ._mending import legal_name, mend_parts, respelled_parameters
+from ._mending import legal_name, mend_parts
 from ._options import (
     ask_for_output,
     ask_for_prose,
@@ -26,7 +26,7 @@ from ._options import (
 )
 from ._posting import TRANSPORT_OPTIONS, post
 from ._refusals import lost_container
-from ._schemas import enforceable_schema
+from ._schemas import enforceable_schema, respelled_parameters
 from ._server_tools import Running, ServerTools
 from ._settings import Settings
 from ._streaming import Collector

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from warmprefix import File, Message, Tool, ToolCall
-from warmprefix.toolkit import Memo, closed_schema
+from warmprefix.toolkit import Memo
 
 from ._dialects import Dialect
 from ._json import Json
+from ._schemas import output_schema
 
 
 class Encoder:
@@ -37,8 +38,8 @@ class Encoder:
 
 def output_format(schema: Json) -> Json:
     """The fields of a `json_schema` format: strict, unless the schema has no closed form."""
-    closed = closed_schema(schema)
-    return {"name": "output", "schema": closed or schema, "strict": closed is not None}
+    schema, strict = output_schema(schema)
+    return {"name": "output", "schema": schema, "strict": strict}
 
 
 def replayed_arguments(call: ToolCall, dialect: Dialect) -> str:
