@@ -44,16 +44,16 @@ class Segment(NamedTuple):
         """One segment for each setting, absent ones included, so that positions never shift."""
         segments = []
         for index, (name, value) in enumerate(settings.items(), first_index):
-            if value is None:
-                segments.append(_absent_setting(index, name))
+            if value is None or type(value) in (str, bool):
+                segments.append(_plain_setting(index, name, value))
             else:
                 segments.append(cls.of("settings", index, {name: _with_sorted_keys(value)}))
         return segments
 
 
 @lru_cache(maxsize=256)
-def _absent_setting(index: int, name: str) -> Segment:
-    return Segment.of("settings", index, {name: None})
+def _plain_setting(index: int, name: str, value: str | bool | None) -> Segment:
+    return Segment.of("settings", index, {name: value})
 
 
 def _with_sorted_keys(value: Any) -> Any:

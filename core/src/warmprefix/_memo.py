@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress, count
-from operator import is_not
+from operator import is_not, ne
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -10,9 +10,13 @@ Result = TypeVar("Result")
 
 
 class Memo(Generic[Item, Result]):
-    """Maps `work(index, item)` over a growing list, and skips the items that are the same objects as last time."""
+    """Maps `work(index, item)` over a growing list, and skips the items that are the same objects as last time.
 
-    def __init__(self, work: Callable[[int, Item], Result]) -> None:
+    With `by_value` it skips equal ones too, such as a block that is copied for its marker in each request.
+    """
+
+    def __init__(self, work: Callable[[int, Item], Result], *, by_value: bool = False) -> None:
+        self._differs = ne if by_value else is_not
         self._work = work
         self._last: tuple[Sequence[Item], Sequence[Result]] = ((), ())
 
@@ -20,7 +24,7 @@ class Memo(Generic[Item, Result]):
         """The result for each item. Safe from many threads."""
         last_items, last_results = self._last
         results = list(last_results[: len(items)])
-        for index in compress(count(), map(is_not, last_items, items)):
+        for index in compress(count(), map(self._differs, last_items, items)):
             results[index] = self._work(index, items[index])
         for index in range(len(results), len(items)):
             results.append(self._work(index, items[index]))

@@ -45,12 +45,16 @@ def defuse(text: str, tag: str = NOTE_TAG) -> str:
     def escape(match: re.Match[str]) -> str:
         return "&lt;" + match[1] if _reads_as(match[1], tag) else match[0]
 
+    if text.isascii() and "<" not in text:
+        return text
     return _OPENING.sub(escape, mend(text))
 
 
 def defuse_joined(texts: Sequence[str]) -> list[str]:
     """Defuse texts that an API may join, so that a note's tag cannot be spread over several."""
     defused = [defuse(text) for text in texts]
+    if len(defused) < 2:
+        return defused
     following = ""  # What the later texts add before their first bracket.
     for index in range(len(defused) - 1, -1, -1):
         text = defused[index]

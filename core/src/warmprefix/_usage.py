@@ -1,6 +1,6 @@
 """Billed tokens."""
 
-from collections import Counter
+from operator import attrgetter
 from typing import Any, Literal, Self
 
 from pydantic import computed_field, model_validator
@@ -19,6 +19,7 @@ _COUNTS = (
     "incomplete_requests",
 )
 _FLAGS = ("input_observed", "output_observed", "cache_observed")
+_counts_of, _flags_of = attrgetter(*_COUNTS), attrgetter(*_FLAGS)
 _COMPUTED = ("total_tokens", "cache_hit_ratio")
 
 
@@ -79,18 +80,16 @@ class Usage(Frozen):
 
 
 def total_usage(usages: list[Usage]) -> Usage:
-    by_ttl: Counter[int] = Counter()
+    counts, flags = zip(*map(_counts_of, usages), strict=True), zip(*map(_flags_of, usages), strict=True)
+    fields: dict[str, Any] = dict(zip(_COUNTS + _FLAGS, [*map(sum, counts), *map(any, flags)], strict=True))
+    by_ttl = fields["cache_creation_by_ttl"] = {}
     for usage in usages:
-        if usage.cache_creation_by_ttl:
-            by_ttl.update(usage.cache_creation_by_ttl)
-    fields: dict[str, Any] = {"cache_creation_by_ttl": by_ttl}
-    for name in _COUNTS:
-        fields[name] = sum([getattr(usage, name) for usage in usages])
-    for name in _FLAGS:
-        fields[name] = any(getattr(usage, name) for usage in usages)
-    for name in ("input_observed", "output_observed"):
-        fields[name] &= all(getattr(usage, name) for usage in usages if usage.incomplete_requests)
-    return Usage(**fields)
+        for ttl, tokens in usage.cache_creation_by_ttl.items():
+            by_ttl[ttl] = by_ttl.get(ttl, 0) + tokens
+        if usage.incomplete_requests:
+            fields["input_observed"] &= usage.input_observed
+            fields["output_observed"] &= usage.output_observed
+    return usages[0].model_copy(update=fields)
 
 
 def reports_reads(usage: Usage) -> bool:

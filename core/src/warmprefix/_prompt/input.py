@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count
 
 from .._errors import ConversationError
-from .._messages import File, Message, Opaque, Part, Text, ToolCall, ToolResult, is_text_type
+from .._messages import File, Held, Message, Opaque, Part, Text, ToolCall, ToolResult, is_text_type
 from .._text import defuse, defuse_joined, mend
 
 InputPart = str | Text | File | ToolResult
@@ -24,7 +24,7 @@ def input_parts(given: Input) -> list[Part]:
     for item in items:
         if isinstance(item, ToolResult):
             content = [_as_input(part) for part in item.content if isinstance(part, File) or part.text]
-            parts.append(item.model_copy(update={"content": tuple(content)}))
+            parts.append(_with_fields(item, content=tuple(content)))
         elif isinstance(item, str | Text | File):
             part = _as_input(item)
             if isinstance(part, File) or part.text.strip():
@@ -40,9 +40,16 @@ def input_parts(given: Input) -> list[Part]:
 
 def _as_input(item: str | Text | File) -> Text | File:
     """Input is never a note, nor a provider's own block."""
-    if isinstance(item, File):
+    if isinstance(item, str):
+        return Text(text=item)
+    if isinstance(item, File) or item.model_fields_set == {"text"}:
         return item
-    return Text(text=item if isinstance(item, str) else item.text)
+    return Text(text=item.text)
+
+
+def _with_fields(part: Held, **fields: object) -> Held:
+    """The same object if it has them already."""
+    return part if fields.items() <= vars(part).items() else part.model_copy(update=fields)
 
 
 def escaped(parts: Sequence[Part]) -> list[Part]:
@@ -52,7 +59,7 @@ def escaped(parts: Sequence[Part]) -> list[Part]:
     safe: list[Part] = []
     for part in parts:
         if isinstance(part, ToolResult):
-            part = part.model_copy(update={"content": tuple(escaped(part.content))})
+            part = _with_fields(part, content=tuple(escaped(part.content)))
         elif isinstance(part, File):
             part = _escaped_file(part)
         elif isinstance(part, Text) and not part.note:
@@ -140,7 +147,7 @@ def admit_reply(
             alias = None if wire_id == part.id else wire_id
             name = (own_names or {}).get(part.name, part.name)
             error = _unavailable(name, masked) or part.error
-            part = part.model_copy(update={"alias": alias, "name": name, "error": error})
+            part = _with_fields(part, alias=alias, name=name, error=error)
         parts.append(part)
     return message.with_parts(parts)
 

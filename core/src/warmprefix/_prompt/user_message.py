@@ -17,6 +17,8 @@ OWN_LAYERS = (_MASK_LAYER, _OUTPUT_LAYER)
 
 def masked_tools(state: State) -> list[str]:
     """Those that stay declared, though the user no longer offers them."""
+    if state.tools == state.declared_tools:
+        return []
     offered = {tool.name for tool in state.tools}
     return sorted(tool.name for tool in state.declared_tools if tool.name not in offered)
 
@@ -34,8 +36,7 @@ def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInpu
     if not parts:
         return None
 
-    has_change = change.added or change.removed or change.restored
-    message = Message(role="user", parts=tuple(parts), tool_change=change if has_change else None)
+    message = Message(role="user", parts=tuple(parts), tool_change=change)
     if abilities.notes_in_results or expected == "results":
         return carried_in_result(message)
     return message
@@ -46,21 +47,24 @@ def can_append_tools(state: State, abilities: Abilities) -> bool:
     return abilities.appends_tools and (abilities.appends_first_tool or bool(state.declared_tools))
 
 
-def _tool_change(state: State, abilities: Abilities) -> ToolChange:
+def _tool_change(state: State, abilities: Abilities) -> ToolChange | None:
+    if state.tools == state.declared_tools and not state.masked_tools:
+        return None
     declared = {tool.name for tool in state.declared_tools}
     masked = masked_tools(state)
-    return ToolChange(
+    change = ToolChange(
         added=tuple(tool for tool in state.tools if tool.name not in declared and can_append_tools(state, abilities)),
         removed=tuple(name for name in masked if name not in state.masked_tools),
         restored=tuple(sorted(state.masked_tools.difference(masked))),
     )
+    return change if change.added or change.removed or change.restored else None
 
 
-def _notes(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput, change: ToolChange) -> list[Text]:
+def _notes(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput, change: ToolChange | None) -> list[Text]:
     layers = [layer for layer in in_order(given.layers.values()) if not is_dynamic(state, layer)]
     layers += _own_layers(state, adapter, given)
     notes = layer_notes(state, prefix, layers, given.restating_layers)
-    if change.added:
+    if change and change.added:
         names = ", ".join(adapter.wire_tool_name(tool.name) for tool in change.added)
         notes.append(make_note(f"New tools: {names}.", "environment"))
     for item in state.queued:

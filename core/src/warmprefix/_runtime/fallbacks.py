@@ -7,6 +7,7 @@ from .._adapter import Adapter
 from .._attempt import Attempt
 from .._contracts import Request
 from .._events import CacheFallback
+from .._memory import digest
 from .._prompt.output import schema_feature, strict_tools_feature
 from .._prompt.plan_input import PlanInput
 from .._refusals import Refusals
@@ -17,7 +18,7 @@ _PROVIDER_BLOCKS = "provider_blocks"
 
 
 def refusals_of(adapter: Adapter) -> Refusals:
-    return Refusals(adapter.cache_owner, adapter.model)
+    return Refusals(lambda: digest(adapter.cache_owner, adapter.model))
 
 
 class Fallbacks:

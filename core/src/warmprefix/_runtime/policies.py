@@ -29,9 +29,6 @@ def send(session: Session, intent: Intent) -> Flow[Reply]:
     """The caller holds the session."""
     before = session.state
     overflows = session.overflows
-    if session.resources.policies:  # Before one spends anything on it.
-        check_can_send(session, intent)
-        checked_input(before, intent)
     try:
         return (yield from _inside(session, with_expiry(session, intent), 0))
     except BaseException as error:
@@ -64,7 +61,7 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
         return (yield from _request(session, intent))
     policy = session.resources.policies[depth]
     memory = session.policy_memory[depth]
-    ttl = ttl_seconds(session)
+    ttl = intent.ttl_seconds or ttl_seconds(session)
     step = make_step(session, [*session.state.added, *intent.parts], intent.options, ttl, memory)
 
     reply: Reply | None = None
@@ -83,6 +80,9 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
                 logger.exception("The policy %r failed after its send", policy)
                 break
 
+            if not reply and not isinstance(action, Send):  # So that nothing is spent on a send that cannot be made.
+                check_can_send(session, intent)
+                checked_input(session.state, intent)
             result, error = None, None
             try:
                 if not isinstance(action, Send):
@@ -96,8 +96,9 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
             except Exception as raised:
                 error = raised
                 send_error = raised if isinstance(action, Send) else send_error
-            input = () if reply else step.input
-            vars(step).update(vars(make_step(session, input, intent.options, ttl, memory)))
+            if not isinstance(action, KeepWarm):  # That changes nothing which a step shows.
+                input = () if reply else step.input
+                vars(step).update(vars(make_step(session, input, intent.options, ttl, memory)))
 
     if reply is None:
         raise send_error or ConfigError(f"The policy {policy!r} never yielded step.send(). Raise to refuse a send.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._contracts import PromptCacheHint
 from .._messages import Part
-from .._policy import Step
+from .._policy import Policy, Step
 from .fallbacks import refusals_of
 from .session import Session
 
@@ -20,6 +20,8 @@ def ttl_seconds(session: Session) -> int:
         return setup.config.cache_ttl_override
     default = _DEFAULT_TTL_SECONDS[setup.mode]
     for policy, memory in zip(session.resources.policies, session.policy_memory, strict=True):
+        if type(policy).default_lifetime is Policy.default_lifetime:
+            continue
         wanted = policy.default_lifetime(make_step(session, (), None, default, memory))
         if wanted:
             return wanted

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from .._adapter import Adapter
+from .._config import PromptCacheConfig
 from .._errors import ConversationError
 from .._events import RequestKind
 from .._fingerprint import Segment
@@ -44,6 +45,8 @@ class Intent:
     stream: StreamSource | None = None
     is_summary: bool = False
     forbid_calls: bool = False
+    ttl_seconds: int | None = None
+    """The lifetime to ask for, once the policies have been asked."""
     caches_were_gone: bool = False
     """When the send began, and so before a policy's summary wrote a new entry."""
     result_bytes: int | None = None
@@ -96,7 +99,7 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
         turn=turn,
         options=options,
         settings_hash=_settings_hash(state, resources.adapter, options, output),
-        ttl_seconds=ttl_seconds(session),
+        ttl_seconds=intent.ttl_seconds or ttl_seconds(session),
         output=output,
         refused=refused,
         layers=rendered,
@@ -111,10 +114,9 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
 
 
 def with_expiry(session: Session, intent: Intent) -> Intent:
-    gone = caches_are_gone(
-        session.state, session.resources.adapter, last_entry_hint(session, ttl_seconds(session)), time.time()
-    )
-    return replace(intent, caches_were_gone=gone)
+    ttl = ttl_seconds(session)
+    gone = caches_are_gone(session.state, session.resources.adapter, last_entry_hint(session, ttl), time.time())
+    return replace(intent, ttl_seconds=ttl, caches_were_gone=gone)
 
 
 def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) -> tuple[ToolResult, ...]:
@@ -139,11 +141,22 @@ def _output_plan(state: State, resources: Resources, intent: Intent, refused: fr
 
 
 def _settings_hash(state: State, adapter: Adapter, options: Mapping[str, Any], output: OutputPlan) -> int:
-    cache = state.setup.config.prompt_cache.model_dump(exclude={"coalesce_seconds"})
+    cache = state.setup.config.prompt_cache
+    if not options and not output.field:
+        return _hash_without_options(cache)
     not_in_body = [path for path in private_options(adapter) if not path.endswith(EXTRA_BODY)]
-    settings = [storable(options, not_in_body), cache]
-    if output.field:
-        settings.append(output.field)
+    return _hash_settings(storable(options, not_in_body), cache, output.field)
+
+
+@lru_cache(maxsize=64)
+def _hash_without_options(cache: PromptCacheConfig) -> int:
+    return _hash_settings({}, cache, None)
+
+
+def _hash_settings(options: dict[str, Any], cache: PromptCacheConfig, output: dict[str, Any] | None) -> int:
+    settings = [options, cache.model_dump(exclude={"coalesce_seconds"})]
+    if output:
+        settings.append(output)
     return Segment.of("settings", 0, settings).hash
 
 

@@ -1,7 +1,7 @@
 """The one mutable thing behind a conversation: its state, what it works with, and its events."""
 
+import secrets
 import threading
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -24,8 +24,6 @@ from .offers import Offers
 from .plugins import Plugins
 from .route import Route, route_to
 from .scheduler import Timer
-
-_NO_CHANGE = StateChange()
 
 Reporter = Callable[..., None]
 
@@ -105,7 +103,7 @@ class Session:
     def commit(self, change: StateChange, resources: Resources | None = None, receipt: Receipt | None = None) -> None:
         with self.lock:
             self.check_open()
-            archive = self._archive if change == _NO_CHANGE else self._archive.after(change)
+            archive = self._archive if change.is_empty else self._archive.after(change)
             resources = resources or self.resources
             if resources.adapter is not self.resources.adapter:
                 self.reported_window = self.last_send = None
@@ -157,7 +155,7 @@ class Session:
         _, _, model = setup.model.partition(":")
         stamp = {
             "conversation": setup.id,
-            "request": uuid.uuid4().hex,
+            "request": secrets.token_hex(16),
             "model": setup.model,
             "like": setup.config.facts_of(model).get("like") if setup.config.models else None,
             "time": started,

@@ -16,12 +16,20 @@ from .._prompt.hint import least_worth_sharing
 
 _LOOKBACK_SEGMENTS = 64
 _LAST_MESSAGE_ENDS = 4
+_hash_of, _size_of, _marker_of = map(attrgetter, ("hash", "size", "marker"))
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+        self.released: futures.Future[None] = futures.Future()
+        self.released.set_running_or_notify_cancel()  # A waiter that is cancelled must not cancel the others.
 
 
 @dataclass
 class _Writing:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    writers: WeakValueDictionary[int, "Twin"] = field(default_factory=WeakValueDictionary)
+    writers: WeakValueDictionary[int, _Writer] = field(default_factory=WeakValueDictionary)
     """Weak, so that one which an interrupt kept from its release is not waited for ever after."""
 
 
@@ -51,66 +59,71 @@ class Twin:
     ) -> None:
         self._lifetime = lifetime
         self._writing = _writing
-        self._thread = threading.get_ident()
-        self._released: futures.Future[None] = futures.Future()
-        self._released.set_running_or_notify_cancel()  # A waiter that is cancelled must not cancel the others.
-        self._leader: Twin | None = None
+        self._is_released = False
+        self._as_writer: _Writer | None = None
+        self._leader: _Writer | None = None
 
-        least = least_worth_sharing(profile)
-        # Running sums give every prefix a key and a size in one quick pass. The weights make order count.
-        weighted_hashes = map(mul, map(attrgetter("hash"), segments), count(1))
-        digests = list(accumulate(weighted_hashes, initial=owner))
-        sizes = list(accumulate(map(attrgetter("size"), segments), initial=0))
+        # Running sums give every prefix a key in one quick pass. The weights make order count.
+        digests = list(accumulate(map(mul, map(_hash_of, segments), count(1)), initial=owner))
         self._entries = {end: digests[end] for end in _entry_ends(segments)}
 
-        recent = range(max(len(segments) - _LOOKBACK_SEGMENTS, 1), len(segments) + 1)
         warm_end = min(warm_segments, len(segments))
+        least = least_worth_sharing(profile)
+        if sum(map(_size_of, segments[warm_end:])) >= least:
+            self._join(segments, digests, warm_end, least)
+
+    def _join(self, segments: Sequence[Segment], digests: list[int], warm_end: int, least: int) -> None:
+        """Become the writer of each entry that is worth a wait, or else follow the one that there is."""
+        self._as_writer = _Writer()
+        recent = range(max(len(segments) - _LOOKBACK_SEGMENTS, 1), len(segments) + 1)
         with self._writing.lock:
             for end in (*self._entries, *recent):
                 if end > warm_end and digests[end] in _warm:
                     warm_end = end
             for end, key in self._entries.items():
-                if sizes[end] - sizes[warm_end] < least:
+                if sum(map(_size_of, segments[warm_end:end])) < least:
                     continue
-                writer = self._writing.writers.setdefault(key, self)
-                if writer is not self:
+                writer = self._writing.writers.setdefault(key, self._as_writer)
+                if writer is not self._as_writer:
                     self._leader = writer  # The last one found shares the most.
 
     @property
     def must_wait(self) -> bool:
         """Whether another request is writing a prefix that this one shares."""
-        return self._leader is not None and not self._leader._released.done()
+        return self._leader is not None and not self._leader.released.done()
 
     def wait(self, seconds: float) -> None:
         """Block until that request's reply has begun, or it has failed, or `seconds` have passed."""
         # A leader on this very thread cannot go on while we block it.
-        if self._leader and self._leader._thread != threading.get_ident():
-            futures.wait([self._leader._released], seconds)
+        if self._leader and self._leader.thread != threading.get_ident():
+            futures.wait([self._leader.released], seconds)
 
     async def async_wait(self, seconds: float) -> None:
         """As `wait`, holding no thread."""
         if self._leader and self.must_wait:
-            await asyncio.wait([asyncio.wrap_future(self._leader._released)], timeout=seconds)
+            await asyncio.wait([asyncio.wrap_future(self._leader.released)], timeout=seconds)
 
     def release(self, cached: bool) -> None:
         """Let the waiting requests go: with `cached`, because the reply has begun. Only the first call counts."""
-        if self._released.done():  # Before the lock too, since a stream's finaliser comes here.
+        if self._is_released:  # Before the lock, since a stream's finaliser comes here.
             return
-        with self._writing.lock:
-            if self._released.done():
-                return
+        if cached:
             for key in self._entries.values():
-                if cached:
-                    _warm.put(key, True, self._lifetime)
-                if self._writing.writers.get(key) is self:
-                    del self._writing.writers[key]
-            self._leader = None
-            self._released.set_result(None)
+                _warm.put(key, True, self._lifetime)
+        if self._as_writer:
+            with self._writing.lock:
+                for key in self._entries.values():
+                    if self._writing.writers.get(key) is self._as_writer:
+                        del self._writing.writers[key]
+                if not self._as_writer.released.done():
+                    self._as_writer.released.set_result(None)
+        self._leader = None
+        self._is_released = True
 
 
 def _entry_ends(segments: Sequence[Segment]) -> list[int]:
     """After how many segments the provider will hold an entry, in rising order."""
-    marked = list(compress(count(1), map(attrgetter("marker"), segments)))
+    marked = list(compress(count(1), map(_marker_of, segments)))
     if marked:
         return marked
     # Without markers any prefix may be read. These are the places where requests usually part.

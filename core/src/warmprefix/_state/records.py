@@ -185,5 +185,9 @@ class StateChange(Frozen):
     """Set by the storage alone: where in `messages` a provider's block holds bytes, which JSON spells as text."""
 
     @property
+    def is_empty(self) -> bool:
+        return self.sent is None and self == StateChange()
+
+    @property
     def drops_history(self) -> bool:
         return self.clear_messages or self.cleared_results is not None or bool(self.whole_results)

@@ -210,7 +210,14 @@ class _Draft:
             "masked_tools": masked_tools,
         }
 
+    def _share_tools(self) -> None:
+        """Each request compares the offered tools with the declared ones. That is quick for the same objects."""
+        prefix = self._fields.get("prefix", self._start.prefix)
+        if prefix and self._fields.get("tools", self._start.tools) == prefix.tools:
+            self._fields["tools"] = prefix.tools
+
     def finish(self) -> State:
+        self._share_tools()
         return replace(
             self._start,
             setup=self._setup,

@@ -94,7 +94,7 @@ class _Rewrite:
         self._given_body = given_body
         self._prompt = prompt
         self._caching = Caching(prompt)
-        self._refusals = Refusals(prompt.target.owner)
+        self._refusals = Refusals(lambda: prompt.target.owner)
         self._dropped: set[str] = set()
         self._as_given = False
         self._without_thinking = False

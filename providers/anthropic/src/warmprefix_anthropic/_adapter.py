@@ -96,7 +96,7 @@ class AnthropicAdapter(SdkAdapter):
         if hint.enabled and self.wire_format.settings.diagnostics and "diagnostics" not in hint.refused:
             body.setdefault("diagnostics", {"previous_message_id": request.previous_reply_id})
         # A conversation's own content holds no markers, so only those in the options count.
-        self.wire_format.place_markers(body, hint, _boundaries(request, groups), markers_of(body, in_content=False))
+        self.wire_format.place_markers(body, hint, _boundaries(request, groups), markers_of(fields, len(request.tools)))
         return body
 
     def _running(self, request: Request) -> Running:

@@ -75,7 +75,7 @@ class MessagesFormat(WireFormat):
             previous_end=hint.previous_end,
             current_end=hint.current_end,
         )
-        self.place_markers(marked, hint, at, markers_of(body, in_content=True))
+        self.place_markers(marked, hint, at, markers_of(body))
         return marked
 
     def place_markers(self, body: Json, hint: PromptCacheHint, at: Boundaries, theirs: dict[Slot, list[Json]]) -> None:

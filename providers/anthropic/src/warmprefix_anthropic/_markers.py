@@ -47,14 +47,13 @@ class Checkpoint(NamedTuple):
     messages: int
 
 
-def markers_of(body: Json, *, in_content: bool) -> dict[Slot, list[Json]]:
-    """The markers that a body already has. Without `in_content`, its system blocks and messages are not searched."""
-    blocks = [(Slot(Section.TOOLS, index), tool) for index, tool in enumerate(body.get("tools") or ())]
-    if in_content:
-        blocks += [(Slot(Section.SYSTEM, index), block) for index, block in enumerate(as_blocks(body.get("system")))]
+def markers_of(body: Json, first_tool: int = 0) -> dict[Slot, list[Json]]:
+    """The markers that a body already has, or the part of one whose tools begin at `first_tool`."""
+    blocks = [(Slot(Section.TOOLS, index), tool) for index, tool in enumerate(body.get("tools") or (), first_tool)]
+    blocks += [(Slot(Section.SYSTEM, index), block) for index, block in enumerate(as_blocks(body.get("system")))]
     found = {slot: markers_in(block) for slot, block in blocks if markers_in(block)}
 
-    for index, message in enumerate(body["messages"] if in_content else ()):
+    for index, message in enumerate(body.get("messages", ())):
         for position, block in enumerate(as_blocks(message.get("content"))):
             markers = markers_in(block)
             if markers:

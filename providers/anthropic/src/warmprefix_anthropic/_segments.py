@@ -19,7 +19,7 @@ class Segmenter:
     def __init__(self, model: str) -> None:
         self._model = model
         self._tools = Memo[Json, Segment](_tool_segment)
-        self._system = Memo[Json, Segment](_system_segment)
+        self._system = Memo[Json, Segment](_system_segment, by_value=True)
         self._messages = Memo[Json, list[Segment]](_message_segments)
 
     def __call__(self, body: Json) -> list[Segment]:

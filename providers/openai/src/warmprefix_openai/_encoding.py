@@ -1,6 +1,8 @@
 """What encoding has in common on both APIs."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress, count
+from operator import is_not
 
 from warmprefix import File, Message, Tool, ToolCall
 from warmprefix.toolkit import Memo
@@ -24,7 +26,7 @@ class Encoder:
         """The items of each message. Those of a result depend on its call, so on the message before it too."""
         last_messages, last_groups = self._last
         groups = list(last_groups[: len(messages)])
-        changed = [n for n, (old, new) in enumerate(zip(last_messages, messages, strict=False)) if old is not new]
+        changed = list(compress(count(), map(is_not, last_messages, messages)))
         for index in {*changed, *(n + 1 for n in changed if n + 1 < len(groups))}:
             groups[index] = self._encode(messages, index)
         for index in range(len(groups), len(messages)):

@@ -16,13 +16,14 @@ class Segmenter:
     def __init__(self) -> None:
         self._tools = Memo[Json, Segment](_tool_segment)
         self._items = Memo[Json, Segment](_item_segment)
+        self._same_system = Memo[Json, Json](lambda _, item: item, by_value=True)
 
     def __call__(self, body: Json) -> list[Segment]:
         items = body.get("messages") or body.get("input") or []
         if isinstance(items, str):
             items = [{"role": "user", "content": items}]
-        segments = self._items(items)
         system_end = count_system_items(items)
+        segments = self._items([*self._same_system(items[:system_end]), *items[system_end:]])
 
         system = [segment._replace(section="system") for segment in segments[:system_end]]
         if body.get("instructions"):
