@@ -43,7 +43,15 @@ def send(post):
 
 @pytest.mark.parametrize(
     ("model", "minimum"),
-    [("opus-5-5", 512), ("sonnet-5", 1024), ("opus-4-7", 2048), ("haiku-4-5-20251001", 4096), ("new", 1024)],
+    [
+        ("opus-5-5", 512),
+        ("sonnet-5-6", 512),
+        ("haiku-5-5", 512),
+        ("sonnet-5", 1024),
+        ("opus-4-7", 2048),
+        ("haiku-4-5-20251001", 4096),
+        ("new", 1024),
+    ],
 )
 def test_minimum(send, model, minimum):
     assert send(user(text(minimum - 1, **MARK)), model=f"claude-{model}").written_tokens == 0
@@ -202,8 +210,10 @@ def test_thinking_may_be_dropped_only_from_the_ends(send, emulator, index, refus
     assert send(*messages, refused=refused).status == (400 if refused else 200)
 
 
-@pytest.mark.parametrize(("model", "kept"), [("claude-haiku-4-5", False), ("claude-opus-4-6", True)])
-def test_haiku_strips_thinking_once_the_user_speaks(send, emulator, model, kept):
+@pytest.mark.parametrize(
+    ("model", "kept"), [("claude-haiku-4-5", False), ("claude-haiku-5-5", True), ("claude-opus-4-6", True)]
+)
+def test_older_haiku_strips_thinking_once_the_user_speaks(send, emulator, model, kept):
     emulator.script(Turn(tool_calls=[("grep", {}, "a")], thinking="Hmm."))
     start = user(text(5000))
     step = [start, assistant(*send(start, model=model, **MARK).response["content"])]
@@ -227,6 +237,17 @@ def test_tools_change_by_appending(send):
     send(HELLO, system(addition), refused=TOOL_CHANGES, **body)
     send(HELLO, system(addition), beta=TOOL_CHANGES, refused="'late' not found")
     send(HELLO, system(addition), beta=TOOL_CHANGES, model="claude-sonnet-5", refused="not supported", **body)
+
+
+@pytest.mark.parametrize(("tools", "kept"), [([], False), ([TOOL | {"defer_loading": True}], False), ([TOOL], True)])
+def test_an_inline_tool_is_one_full_miss_if_it_is_the_first_tool(send, tools, kept):
+    body = {"tools": tools, "system": [text(1000, **MARK)], "beta": "inline-tools-2026-09-15", **MARK}
+    inline = {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": TOOL | {"name": "new"}}}
+    before = send(HELLO, **body)
+    added = send(HELLO, system(inline), **body)
+    later = send(HELLO, system(inline), assistant(text(1)), HELLO, **body)
+    assert added.cached_tokens == (before.input_tokens if kept else 0)
+    assert later.cached_tokens == added.input_tokens
 
 
 def test_system_messages_that_the_model_does_not_see(send):

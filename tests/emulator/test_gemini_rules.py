@@ -132,7 +132,9 @@ def test_no_two_strict_signatures_are_alike(send, emulator):
     ("contents", "body", "refused"),
     [
         ([], {}, "contents is not specified"),
-        ([say(0)], {}, "must have a text parameter"),
+        ([say(0)], {"root": VERTEX}, "must have a text parameter"),
+        ([HELLO, model_says(CALL), model_says(CALL), RESULT], {}, "number of function response parts"),
+        ([HELLO, model_says(CALL), model_says({"text": "Done."})], {}, "number of function response parts"),
         ([HELLO, model_says()], {}, "must not be empty"),
         ([HELLO, RESULT], {}, "immediately after a function call turn"),
         ([HELLO, model_says(CALL, CALL), RESULT], {}, "number of function response parts"),

@@ -240,3 +240,32 @@ def test_a_refused_field_is_a_key_at_any_depth_and_not_text():
     assert reply.usage.prompt_tokens_details is None
     assert emulator.exchanges[-1].cached_tokens > 0
     assert emulator.refusals == []
+
+
+@pytest.mark.parametrize("seller", ["", "openai/", "openai.", "global.openai.", "us-gov.openai."])
+@pytest.mark.parametrize("model", ["gpt-5.6-sol", "gpt-6-luna", "gpt-6.3-astra"])
+def test_breakpoints_work_under_every_sellers_name(send, seller, model):
+    first = send(marked("developer", 2000), HELLO, model=seller + model, **EXPLICIT)
+    second = send(marked("developer", 2000), say("user", 5), model=seller + model, **EXPLICIT)
+    assert (first.written_tokens, second.cached_tokens) == (2000, 2000)
+
+
+def test_gpt_5_5_reads_in_longer_steps(send):
+    reads = [send(say("user", 5000), model="gpt-5.5").cached_tokens for _ in range(2)]
+    assert reads == [0, 4096]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kept"),
+    [(None, "default", True), ("fast", "priority", True), (None, "flex", False), ("default", "priority", False)],
+)
+def test_each_service_tier_has_its_own_cache(send, chat, before, after, kept):
+    for api in (send, chat):
+        api(say("user", 2048), service_tier=before)
+        assert api(say("user", 2048), service_tier=after).cached_tokens == (2048 if kept else 0)
+
+
+def test_diagnostics_name_a_changed_service_tier(send):
+    compared = {"comparison_response_id": send(HELLO).response["id"]}
+    response = send(HELLO, service_tier="flex", prompt_cache_options=compared).response
+    assert response["prompt_cache_diagnostics"]["reason"] == "service_tier_changed"

@@ -1,15 +1,17 @@
 """The emulator against real provider traffic. docs/emulator.md explains each disagreement."""
 
+import gzip
 import json
 
 import httpx2
 import pytest
 
-from support import RECORDED, TRACES
+from support import RECORDED, SHARED_DATA, TRACES
 from warmprefix_testing import Emulator
 
 pytestmark = pytest.mark.skipif(not RECORDED, reason="the recordings are not present")
 
+REFUSALS = SHARED_DATA / "refusals" / "refusals.jsonl.gz"
 READ = {"cache_read_input_tokens", "cached_tokens", "cachedContentTokenCount"}
 WRITTEN = {"cache_creation_input_tokens", "cache_write_tokens"}
 DISAGREEMENTS = {  # (recording, request): (real, emulated)
@@ -88,3 +90,19 @@ def test_every_request_of_a_real_agent_run_is_accepted(path):
             body = {"model": model_of(path), "messages": messages[:index], "tools": trace["tools"]}
             response = client.post("/chat/completions", json=body)
             assert response.status_code == 200, response.text
+
+
+@pytest.mark.skipif(not REFUSALS.exists(), reason="the recorded refusals are not present")
+def test_a_request_that_its_body_decides_gets_the_real_status_and_wording():
+    with gzip.open(REFUSALS) as lines:
+        rows = [row for row in map(json.loads, lines) if row["kind"] == "body"]
+    assert rows
+    for row in rows:
+        client = httpx2.Client(transport=Emulator(strict=True, check_signatures=False).transport)
+        url = row["url"].removesuffix("-with-response-stream")  # The emulator serves `invoke` only unstreamed.
+        response = client.request(row["method"], url, json=row["request"], headers=row["headers"])
+        assert response.status_code == row["status"], (row["path"], response.text)
+        if response.is_error:
+            # Real errors may go on with advice or a column, and their token counts are not estimates.
+            wording = response.json()["error"]["message"].partition("total_token_count")[0]
+            assert row["error"].startswith(wording), row["path"]

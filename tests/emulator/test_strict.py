@@ -40,8 +40,8 @@ def text(words):
     return {"type": "text", "text": words}
 
 
-def image(media_type):
-    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": JPEG}}
+def image(media_type, data=JPEG):
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 def claude_step(use=USE, result=RESULT):
@@ -114,6 +114,44 @@ def gemini_output(schema):
     return {"responseMimeType": "application/json", "responseJsonSchema": schema}
 
 
+def on_cloud(path, request):
+    return path, request[1]
+
+
+def strict_tools(count, model="claude-opus-5-5"):
+    return claude(
+        model=model, tools=[{"name": f"t{n}", "input_schema": closed(), "strict": True} for n in range(count)]
+    )
+
+
+def under(model, request):
+    path, body = request
+    return path, body | {"model": model}
+
+
+def effort(model, level):
+    return claude(model=model, output_config={"effort": level})
+
+
+def matching(pattern):
+    return closed(path={"type": "string", "pattern": pattern})
+
+
+BEDROCK = "/model/us.anthropic.claude-opus-5-6/invoke"
+CLAUDE_ON_VERTEX = f"{VERTEX}/publishers/anthropic/models/claude-opus-5-6:rawPredict"
+LINKED = {"type": "image", "source": {"type": "url", "url": "https://a.test/a.png"}}
+PAGE = base64.b64encode(b"<html><body>403 Forbidden: access denied</body></html>").decode()
+PAGE_URL = f"data:image/png;base64,{PAGE}"
+PHOTO = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{JPEG}"}}
+SOUND = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+CLIP = {"filename": "a.mp4", "file_data": "data:video/mp4;base64,AAAA"}
+PDF = {"filename": "a.pdf", "file_data": "data:application/pdf;base64,AAAA"}
+PAIR = {"type": "array", "items": [{"type": "number"}, {"type": "number"}]}
+NULLABLE = closed(owner={"type": "string", "nullable": True})
+UNIONS = closed(**{f"p{n}": {"type": ["string", "null"]} for n in range(17)})
+THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": []}
+
+
 def post(emulator, request, **headers):
     path, body = request
     client = httpx2.Client(transport=emulator.transport, headers={"anthropic-version": "2026-10-21", **headers})
@@ -135,7 +173,9 @@ REFUSED = [
     ("container_id", claude(turn("assistant", SEARCH | {"name": "code_execution"}, USE), turn("user", RESULT))),
     ("name: String should match", claude_tool("pantry.list")),
     ("name: String should match", claude_tool("a" * 129)),
-    ("Input should be 'object'", claude_tool(schema={"properties": {}})),
+    ("type: Field required", claude_tool(schema={"properties": {}})),
+    ("Input should be 'object'", claude_tool(schema={"type": "string"})),
+    ("expected shape", claude_tool(schema=True)),
     ("at the top level", claude_tool(schema=EITHER)),
     ("Property keys", claude_tool(schema=closed(**{"ids[]": {}}))),
     ("at least 1 character", claude(*claude_step(USE | {"name": ""}))),
@@ -151,11 +191,58 @@ REFUSED = [
     ("'minItems'", claude_output(closed(n={"type": "array", "items": {}, "minItems": 2}))),
     ("Self-referencing", claude_output(TREE)),
     ("optional parameters (25", claude_output(closed(**{f"p{n}": {} for n in range(25)}) | {"required": []})),
-    ("union types (17", claude_output(closed(**{f"p{n}": {"type": ["string", "null"]} for n in range(17)}))),
-    (
-        "strict tools (21",
-        claude(tools=[{"name": f"t{n}", "input_schema": closed(), "strict": True} for n in range(21)]),
-    ),
+    ("union types (17", claude_output(UNIONS)),
+    ("strict tools (21", strict_tools(21)),
+    ("strict tools (21", on_cloud(BEDROCK, strict_tools(21))),
+    ("strict tools (257", strict_tools(257, "claude-sonnet-5-6")),
+    ("union types (17", on_cloud(CLAUDE_ON_VERTEX, claude_output(UNIONS))),
+    ("draft 2020-12", claude_tool(schema=closed(path={"type": "array", "items": PAIR}))),
+    ("draft 2020-12", claude_tool(schema=closed(n={"not": {"maximum": 9, "exclusiveMaximum": False}}))),
+    ("draft 2020-12", claude_tool(schema=closed(n={"type": "string", "required": True}))),
+    ("draft 2020-12", claude_tool(schema=closed(n={"type": "STRING"}))),
+    ("draft 2020-12", claude_output(closed(point=PAIR))),
+    ("draft 2020-12", chat("anthropic/claude-sonnet-4.6", tools=chat_tools(schema=closed(point=PAIR)))),
+    ("unknown keyword 'nullable'", under("claude-opus-5-6", claude_tool(schema=NULLABLE, strict=True))),
+    ("unknown keyword 'x-order'", under("claude-sonnet-5-6", claude_output(closed() | {"x-order": 1}))),
+    ("not supported for this model", claude(tool_choice={"type": "any"})),
+    ("not supported for this model", claude(model="claude-mythos-5-1", tool_choice={"type": "any"})),
+    ("not supported for this model", chat("anthropic/claude-sonnet-5.6", tools=chat_tools(), tool_choice="required")),
+    ("Supported levels: high, low, max, medium.", effort("claude-sonnet-4-6", "xhigh")),
+    ("Supported levels: high, low, medium.", effort("claude-opus-4-5", "max")),
+    ("does not support the effort parameter", effort("claude-haiku-4-5", "low")),
+    ("URL sources", on_cloud(BEDROCK, claude(*claude_step(result=RESULT | {"content": [LINKED]})))),
+    ("URL sources", on_cloud(CLAUDE_ON_VERTEX, claude(turn("user", LINKED | {"type": "document"})))),
+    ("Could not process image", claude(turn("user", image("image/png", PAGE)))),
+    ("'stop' is not supported", chat("o3", stop=["END"])),
+    ("'stop' is not supported", chat("global.openai.gpt-6-luna", stop="END")),
+    ("'temperature' is not supported", responses(model="gpt-5-nano", temperature=0)),
+    ("'temperature': decimal above maximum value", responses(model="gpt-4.1", temperature=2.5)),
+    ("'top_p': decimal below minimum value", chat("gpt-4.1", top_p=-0.1)),
+    ("Invalid type for 'temperature'", chat("gpt-4.1", temperature="low")),
+    ("are: 'low', 'medium', and 'high'.", chat("o3", reasoning_effort="minimal")),
+    ("'minimal' is not supported", responses(reasoning={"effort": "minimal"})),
+    ("'none' is not supported", responses(model="gpt-6.2-sol", reasoning={"effort": "none"})),
+    ("'reasoning.effort' is not supported", responses(model="gpt-4.1", reasoning={"effort": "low"})),
+    ("array too long", chat("gpt-4.1", tools=[chat_tools(f"t{n}")[0] for n in range(129)])),
+    ("either text or image_url", chat("gpt-4.1", turn("user", SOUND))),
+    ("Invalid value", chat("gpt-4.1", turn("user", {"type": "video_url"}))),
+    ("unsupported image", chat("gpt-4.1", turn("user", PHOTO | {"image_url": {"url": PAGE_URL}}))),
+    ("unsupported image", responses(turn("user", {"type": "input_image", "image_url": PAGE_URL}))),
+    ("unsupported MIME type 'video/mp4'", chat("gpt-4.1", turn("user", {"type": "file", "file": CLIP}))),
+    ("'input[1].content[0].file_data'", responses(turn("user", {"type": "input_file", **CLIP}))),
+    ("with a pdf", responses(turn("user", {"type": "input_file", "file_url": "https://a.test/a.WAV?v=1"}))),
+    ("Found at $.properties.path.pattern", responses_output(matching("^(?!/).+"))),
+    ("lookaround", chat("gpt-4.1", tools=chat_tools(schema=matching("(?<=a)b"), strict=True))),
+    ("Logprobs are not enabled", chat("mistral-large-latest", logprobs=True)),
+    ("messages[1]: unknown variant `image_url`", chat("deepseek-v4-pro", turn("user", PHOTO))),
+    ("unknown variant `file`", chat("deepseek-v4-flash-vision-exp", turn("user", {"type": "file", "file": PDF}))),
+    ("between 0 and 2, got 3", chat("meta-llama/Llama-3.3-70B", temperature=3)),
+    ("type must be number", chat("gemma-3-4b-Q8_0", top_p="0.5")),
+    ("should be a valid number", chat("grok-4", temperature="low")),
+    ("missing a thought_signature", chat("gemini-3.8-flash", *chat_step())),
+    ("missing a thought_signature", chat("models/gemini-4-argon", *chat_step())),
+    ("must be in the range", gemini(generationConfig={"temperature": 2.5})),
+    ("process input image", gemini(content("user", {"inlineData": {"mimeType": "image/png", "data": PAGE}}))),
     ("max_completion_tokens' instead", chat("gpt-5.6-sol", max_tokens=16)),
     ("max_completion_tokens' instead", chat("o4-mini", max_tokens=16)),
     ("only allowed when 'tools'", chat("gpt-4.1", tool_choice="none")),
@@ -224,6 +311,37 @@ REFUSED = [
 MISTRAL_THINKING = {"type": "thinking", "thinking": [text("Hmm.")]}
 OPEN_REASONING = {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hmm."}]}
 ACCEPTED = [
+    claude(turn("user", image("image/png")), model="claude-3-5-haiku-20241022"),
+    claude(turn("user", LINKED)),
+    claude(*claude_step(), *claude_step(), tools=[{"name": "grep", "input_schema": OBJECT, "defer_loading": True}]),
+    claude(model="claude-haiku-5-5", tool_choice={"type": "any"}),
+    claude(model="claude-fable-5", tool_choice={"type": "any"}),
+    claude_tool(schema=NULLABLE, strict=True),
+    claude_tool(schema=closed(items={"type": "array", "prefixItems": [{}], "default": {"items": []}}, required=True)),
+    under("claude-opus-5-6", claude_tool(schema=NULLABLE)),
+    under("claude-opus-5-6", claude_output(closed(nullable={"type": "boolean", "title": "N", "default": False}))),
+    under("claude-opus-5-6", claude_output(UNIONS)),
+    strict_tools(256, "claude-opus-5-6"),
+    effort("claude-opus-4-6", "max"),
+    effort("claude-opus-4-7", "xhigh"),
+    chat("gpt-4.1", turn("user", PHOTO, {"type": "file", "file": PDF}), stop=["END"], temperature=2, top_p=0),
+    chat("gpt-5-mini", reasoning_effort="minimal", temperature=1),
+    chat("gpt-4o-audio-preview", turn("user", SOUND)),
+    chat("gpt-4.1", tools=chat_tools(schema=matching("^(?!/).+"))),
+    chat("deepseek-v4-flash-vision-exp", turn("user", PHOTO)),
+    chat("mistral-large-latest", logprobs=False),
+    chat("model.gguf", temperature=5),
+    chat("gemini-3.8-flash", *chat_step(), SAID, USER),
+    chat("gemini-2.5-pro", *chat_step()),
+    chat("google/gemini-3.8-flash", *chat_step()),
+    responses_output(matching(r"^(?:a|\(?=)[(?!]$")),
+    responses(reasoning={"effort": "max"}),
+    responses(turn("user", {"type": "input_file", "file_url": "https://a.test/report?as=.mp3"})),
+    responses(THOUGHT, THOUGHT, SAID, USER, model="grok-4"),
+    responses({"type": "tool_search_call", "call_id": "a", "arguments": {}}, responses_step()[1]),
+    responses(responses_step()[1], conversation="conv_1"),
+    gemini(contents=[content("user", {"text": ""})]),
+    gemini(content("model", CALL), content("model", CALL), content("user", ANSWER, ANSWER)),
     claude(SAID, model="claude-haiku-4-5"),
     claude(turn("assistant", text("a"), text(" "), text("b")), USER),
     claude(turn("assistant", SEARCH)),
@@ -282,6 +400,11 @@ def test_sampling_is_refused_by_api_version():
     assert post(Emulator(strict=True), claude(temperature=0), **{"anthropic-version": "2023-06-01"}).status_code == 200
 
 
+def test_sampling_has_a_range_under_the_older_api_version():
+    response = post(Emulator(strict=True), claude(temperature=1.5), **{"anthropic-version": "2023-06-01"})
+    assert response.json()["error"]["message"] == "temperature: range: 0..1"
+
+
 def test_reasoning_verifies_only_for_its_own_account():
     emulator = Emulator(strict=True)
     emulator.script(Turn("Yes.", thinking="Hmm."))
@@ -291,7 +414,9 @@ def test_reasoning_verifies_only_for_its_own_account():
 
 
 @pytest.mark.parametrize("thinking", [None, "Hmm."])
-@pytest.mark.parametrize("model", ["gpt-4.1", "mistral-large-latest", "kimi-k2.5", "deepseek-v4-flash", "grok-4"])
+@pytest.mark.parametrize(
+    "model", ["gpt-4.1", "mistral-large-latest", "kimi-k2.5", "deepseek-v4-flash", "grok-4", "gemini-3.8-flash"]
+)
 def test_each_server_takes_its_own_reply_back(model, thinking):
     emulator = Emulator(strict=True)
     emulator.script(Turn("Looking.", [("grep", {}), ("grep", {})], thinking))

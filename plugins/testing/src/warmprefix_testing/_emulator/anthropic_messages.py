@@ -31,7 +31,8 @@ class Messages(Handler):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._on_bedrock = self.exchange.path.endswith("/invoke")
+        self._on_bedrock = self.exchange.path.endswith(("/invoke", "/invoke-with-response-stream"))
+        self._on_cloud = not self.exchange.path.endswith("/messages")
         self._reader = PromptReader(self, bedrock=self._on_bedrock)
         self._choice = (self.body.get("tool_choice") or {}).get("type")
         self._previous_id = (self.body.get("diagnostics") or {}).get("previous_message_id")
@@ -52,7 +53,7 @@ class Messages(Handler):
     def read(self) -> None:
         if self._on_bedrock and self.body.get("cache_control") and not self._reader.model.automatic_on_bedrock:
             raise Refusal(self.unknown_field.format("cache_control"))
-        if "diagnostics" in self.body and not self.exchange.path.endswith("/messages"):
+        if "diagnostics" in self.body and self._on_cloud:
             raise Refusal(self.unknown_field.format("diagnostics"))
         if not self.generates:
             self._check_prewarm()
@@ -72,7 +73,7 @@ class Messages(Handler):
     def check_strictly(self) -> None:
         if self.server is not servers.LLAMA_CPP:
             version = self.exchange.headers.get("anthropic-version", "")
-            anthropic_strict.check(self.body, self._reader.model, version, self._reader.betas)
+            anthropic_strict.check(self.body, self._reader.model, version, self._reader.betas, on_cloud=self._on_cloud)
 
     def use_cache(self) -> CacheUse:
         return self._reader.markers.use_cache(self)

@@ -16,6 +16,7 @@ EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
 TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
 INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 THINKING_TYPES = ("thinking", "redacted_thinking")
+EMPTY_MESSAGE = "all messages must have non-empty content except for the optional final assistant message"
 
 
 class Rendered(NamedTuple):
@@ -48,6 +49,10 @@ def output_format(body: Json) -> Json | None:
     return config.get("format") or body.get("output_format")
 
 
+def defines_tool(block: Json) -> bool:
+    return bool(block["type"] == "tool_addition" and block["tool"]["type"] == "tool_definition")
+
+
 def is_blank(block: Json) -> bool:
     return block["type"] == "text" and not block["text"].strip()
 
@@ -75,6 +80,8 @@ class PromptReader:
             "after: {}. Each `tool_use` block must have a `tool_result` block in the next message.",
             unasked="messages: unexpected `tool_use_id` found in `tool_result` blocks: {}. Each "
             "`tool_result` block must have a `tool_use` block in the previous message.",
+            # Claude is recorded as taking an id again in a later turn, but only beside deferred tools.
+            ids_may_recur=any(tool.get("defer_loading") for tool in self._body.get("tools") or ()),
         )
 
     def read(self) -> None:
@@ -89,7 +96,11 @@ class PromptReader:
         cites = any((document.get("citations") or {}).get("enabled") for document in documents)
         has_images = any(block["type"] == "image" for block in blocks)
 
-        web_searches = self._read_tools(body.get("tools") or [])
+        tools = body.get("tools") or []
+        if any(map(defines_tool, blocks)) and all(tool.get("defer_loading") for tool in tools):
+            # A prompt's first tool changes its start, even when a message brings it.
+            self._prompt.add_settings("tools", "inline")
+        web_searches = self._read_tools(tools)
         schema = canonical(output_format(body) or {})
         self._prompt.add_settings("system", body.get("speed") or "standard", web_searches, cites, schema)
         for index, block in enumerate(as_blocks(body.get("system") or None)):
@@ -158,7 +169,7 @@ class PromptReader:
                 raise Refusal(f"{path}.{extra_keys[0]}: Extra inputs are not permitted")
             elif not message["content"]:
                 if role == "user" or index < len(messages) - 1:
-                    raise Refusal(f"{path}: all messages must have non-empty content")
+                    raise Refusal(f"{path}: {EMPTY_MESSAGE}")
             else:
                 if role == "assistant" and previous_role != role:
                     self._calls.require_all_answered()
@@ -236,7 +247,7 @@ class PromptReader:
         blocks = as_blocks(message.get("content"))
         config = message.get("output_config")
         if not blocks and not config:
-            raise Refusal(f"{path}: all messages must have non-empty content")
+            raise Refusal(f"{path}: {EMPTY_MESSAGE}")
         if config is not None:
             self._require_beta(f"{path}.output_config", EFFORT_BETA)
             self._prompt.add_settings("messages", config)

@@ -1,11 +1,10 @@
 """What Anthropic refuses, beyond what every emulator does."""
 
-import base64
 import re
 from collections.abc import Collection
 
-from . import schemas
-from .anthropic_prompt import THINKING_TYPES, all_blocks, inner_blocks, output_format
+from . import anthropic_schemas, images
+from .anthropic_prompt import THINKING_TYPES, all_blocks, inner_blocks
 from .claude import Claude
 from .prompt import as_blocks
 from .records import Json
@@ -27,40 +26,23 @@ FOREIGN_FIELDS = (
 )
 MIN_THINKING_BUDGET = 1024
 TOOL_NAME = r"^[a-zA-Z0-9_-]{1,128}$"
-PROPERTY_NAME = r"^[a-zA-Z0-9_.-]{1,64}$"
 MAX_CALLED_NAME = 200
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
-IMAGE_SIGNATURES = {
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/png": rb"\x89PNG",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"RIFF....WEBP",
-}
-UNSUPPORTED_KEYWORDS = (
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "maxItems",
-    "oneOf",
-)
-MAX_STRICT_TOOLS = 20
-MAX_OPTIONAL_PARAMETERS = 24
-MAX_UNION_PARAMETERS = 16
 
 
-def check(body: Json, model: Claude, version: str, betas: Collection[str]) -> None:
+def check(body: Json, model: Claude, version: str, betas: Collection[str], *, on_cloud: bool = False) -> None:
+    """`on_cloud` is true on Bedrock and Vertex."""
     check_fields(body, version)
     check_thinking(body, betas)
+    check_tool_choice(body, model)
+    messages = body["messages"]
+    for holder in (body, *messages):
+        check_effort((holder.get("output_config") or {}).get("effort"), model)
     for index, tool in enumerate(body.get("tools") or ()):
         check_tool(tool, f"tools.{index}.custom")
-    check_structured_output(body)
-    messages = body["messages"]
+    anthropic_schemas.check_structured_output(body, model, on_cloud=on_cloud)
     for index, message in enumerate(messages):
-        check_message(message, f"messages.{index}")
+        check_message(message, model, f"messages.{index}", on_cloud=on_cloud)
     check_server_tools(messages, has_container=bool(body.get("container")))
     check_prefill(messages[-1], model)
 
@@ -72,6 +54,18 @@ def check_fields(body: Json, version: str) -> None:
     for name in refused:
         if name in body:
             raise Refusal(f"{name}: Extra inputs are not permitted")
+    for name in ("temperature", "top_p"):
+        if not 0 <= (body.get(name) or 0) <= 1:
+            raise Refusal(f"{name}: range: 0..1")
+
+
+def check_effort(effort: str | None, model: Claude) -> None:
+    if effort is None or effort in model.efforts:
+        return
+    if not model.efforts:
+        raise Refusal("This model does not support the effort parameter.")
+    levels = ", ".join(sorted(model.efforts))
+    raise Refusal(f"This model does not support effort level '{effort}'. Supported levels: {levels}.")
 
 
 def check_thinking(body: Json, betas: Collection[str]) -> None:
@@ -84,8 +78,19 @@ def check_thinking(body: Json, betas: Collection[str]) -> None:
     spans_steps = any(beta.startswith("interleaved-thinking") for beta in betas)
     if budget >= body["max_tokens"] and not spans_steps:
         raise Refusal("`max_tokens` must be greater than `thinking.budget_tokens`.")
-    if (body.get("tool_choice") or {}).get("type") in ("any", "tool"):
+
+
+def check_tool_choice(body: Json, model: Claude) -> None:
+    if (body.get("tool_choice") or {}).get("type") not in ("any", "tool"):
+        return
+    if (body.get("thinking") or {}).get("type") == "enabled":
         raise Refusal("Thinking may not be enabled when tool_choice forces tool use.")
+    check_forced_tools(model)
+
+
+def check_forced_tools(model: Claude) -> None:
+    if model.refuses_forced_tools:
+        raise Refusal('tool_choice: type "tool" and "any" are not supported for this model.')
 
 
 def check_tool(tool: Json, path: str) -> None:
@@ -93,60 +98,10 @@ def check_tool(tool: Json, path: str) -> None:
         return
     if not re.fullmatch(TOOL_NAME, tool["name"]):
         raise Refusal(f"{path}.name: String should match pattern '{TOOL_NAME}'")
-    schema = tool["input_schema"]
-    if schema.get("type") != "object":
-        raise Refusal(f"{path}.input_schema.type: Input should be 'object'")
-    if schema.keys() & schemas.COMBINATORS:
-        raise Refusal(f"{path}.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level")
-    for name in schema.get("properties") or ():
-        if not re.fullmatch(PROPERTY_NAME, name):
-            raise Refusal(f"{path}.input_schema.properties: Property keys should match pattern '{PROPERTY_NAME}'")
+    anthropic_schemas.check_input_schema(tool["input_schema"], f"{path}.input_schema")
 
 
-def check_structured_output(body: Json) -> None:
-    """The output's schema and those of strict tools are compiled into one grammar, and share its limits."""
-    enforced = {}
-    for index, tool in enumerate(body.get("tools") or ()):
-        if tool.get("strict") and "input_schema" in tool:
-            enforced[f"tools.{index}.custom"] = tool["input_schema"]
-    if len(enforced) > MAX_STRICT_TOOLS:
-        raise Refusal(f"Too many strict tools ({len(enforced)}). The maximum is {MAX_STRICT_TOOLS}.")
-    output = output_format(body)
-    if output:
-        enforced["output_config.format.schema"] = output["schema"]
-
-    optional = unions = 0
-    for path, root in enforced.items():
-        if schemas.is_recursive(root):
-            raise Refusal(f"{path}: Self-referencing or mutually-referencing definitions are not supported.")
-        for _, schema in schemas.subschemas(root):
-            check_enforced_schema(schema, path)
-            for name, parameter in (schema.get("properties") or {}).items():
-                optional += name not in schema.get("required", ())
-                unions += isinstance(parameter, dict) and is_union(parameter)
-    if optional > MAX_OPTIONAL_PARAMETERS:
-        raise Refusal(f"Schemas contain too many optional parameters ({optional}; limit: {MAX_OPTIONAL_PARAMETERS}).")
-    if unions > MAX_UNION_PARAMETERS:
-        raise Refusal(
-            f"Schemas contain too many parameters with union types ({unions}; limit: {MAX_UNION_PARAMETERS})."
-        )
-
-
-def is_union(schema: Json) -> bool:
-    return "anyOf" in schema or len(schemas.types_of(schema)) > 1
-
-
-def check_enforced_schema(schema: Json, path: str) -> None:
-    if "object" in schemas.types_of(schema) and schema.get("additionalProperties") is not False:
-        raise Refusal(f"{path}: For 'object' type, 'additionalProperties' must be explicitly set to false")
-    for keyword in UNSUPPORTED_KEYWORDS:
-        if keyword in schema:
-            raise Refusal(f"{path}: property '{keyword}' is not supported")
-    if schema.get("minItems", 0) > 1:
-        raise Refusal(f"{path}: For 'array' type, 'minItems' values other than 0 or 1 are not supported")
-
-
-def check_message(message: Json, path: str) -> None:
+def check_message(message: Json, model: Claude, path: str, *, on_cloud: bool) -> None:
     blocks = as_blocks(message.get("content"))
     if message["role"] == "assistant" and blocks and blocks[-1]["type"] in THINKING_TYPES:
         raise Refusal(f"{path}: The final block in an assistant message cannot be `{blocks[-1]['type']}`.")
@@ -161,8 +116,10 @@ def check_message(message: Json, path: str) -> None:
                 check_failed_result(block, where)
             case {"type": "tool_addition", "tool": {"definition": definition}}:
                 check_tool(definition, f"{where}.tool.definition")
+                if definition.get("strict"):
+                    anthropic_schemas.check_enforced_schema(definition["input_schema"], model, where)
         for part in [block, *inner_blocks(block)]:
-            check_media(part, where)
+            check_media(part, model, where, on_cloud=on_cloud)
 
 
 def check_failed_result(result: Json, path: str) -> None:
@@ -173,22 +130,28 @@ def check_failed_result(result: Json, path: str) -> None:
         raise Refusal(f"{path}: all content must be type `text` if `is_error` is true")
 
 
-def check_media(block: Json, path: str) -> None:
+def check_media(block: Json, model: Claude, path: str, *, on_cloud: bool) -> None:
     match block:
+        case {"type": "image" | "document", "source": {"type": "url"}} if on_cloud:
+            raise Refusal(f"{path}.source.base64.data: URL sources are not supported")
         case {"type": "document", "source": {"type": "base64", "media_type": stated}} if stated != "application/pdf":
             raise Refusal(f"{path}.source.base64.media_type: Input should be 'application/pdf'")
         case {"type": "image", "source": {"type": "base64", "media_type": stated, "data": data}}:
-            if stated not in IMAGE_SIGNATURES:
-                allowed = ", ".join(map(repr, IMAGE_SIGNATURES))
-                raise Refusal(f"{path}.source.base64.media_type: Input should be one of {allowed}")
-            # Bytes of no known format pass, because tests stand a few made-up bytes in for a picture.
-            start = base64.b64decode(data[:16])
-            for actual, signature in IMAGE_SIGNATURES.items():
-                if actual != stated and re.match(signature, start, re.DOTALL):
-                    raise Refusal(
-                        f"{path}.source.base64: The image was specified using the {stated} media type, but the "
-                        f"image appears to be a {actual} image"
-                    )
+            check_image(stated, data, model, path)
+
+
+def check_image(stated: str, data: str, model: Claude, path: str) -> None:
+    if stated not in images.SIGNATURES:
+        allowed = ", ".join(map(repr, images.SIGNATURES))
+        raise Refusal(f"{path}.source.base64.media_type: Input should be one of {allowed}")
+    if images.is_text(data):
+        raise Refusal("Could not process image")
+    actual = images.true_type(data)
+    if model.checks_image_types and actual not in (None, stated):
+        raise Refusal(
+            f"{path}.source.base64: The image was specified using the {stated} media type, but the "
+            f"image appears to be a {actual} image"
+        )
 
 
 def check_server_tools(messages: list[Json], *, has_container: bool) -> None:

@@ -12,6 +12,7 @@ from .store import Breakpoint, CacheUse
 LIFETIMES = {"5m": 300, "1h": 3600}
 MAX_MARKERS = 4
 LOOKBACK = 20
+EFFORTS = ("low", "medium", "high", "max", "xhigh")  # In the order in which models gained them.
 
 
 class Claude:
@@ -27,10 +28,23 @@ class Claude:
         self.ignores_system_messages = name == ("sonnet", (5, 0))
         self.takes_system_messages = version >= (4, 8)
         self.binds_thinking = version >= (5, 1) and name != ("mythos", (5, 1))
-        self.keeps_old_thinking = family != "haiku" and (version >= (4, 6) or name == ("opus", (4, 5)))
+        self.keeps_old_thinking = version >= (4, 6) or name == ("opus", (4, 5))
         self.automatic_on_bedrock = version >= (4, 7)
         self.refuses_prefill = version >= (4, 6)
         self.reserves_output = "claude-3" in model or (bool(found) and version < (4, 5))
+        self.refuses_forced_tools = version >= (5, 1) and family != "haiku"
+        self.refuses_foreign_keywords = version >= (5, 6)
+        self.takes_larger_grammars = version >= (5, 6)
+        self.checks_image_types = "claude-3" not in model
+
+        self.efforts: tuple[str, ...] = EFFORTS
+        if version == (4, 6):
+            self.efforts = EFFORTS[:4]
+        elif name == ("opus", (4, 5)):
+            self.efforts = EFFORTS[:3]
+        elif "claude-3" in model or (found and version < (4, 6)):
+            self.efforts = ()
+
         if version >= (5, 0) and name != ("sonnet", (5, 0)):
             self.minimum = 512
         elif name in {("opus", (4, 5)), ("opus", (4, 6)), ("haiku", (4, 5))}:

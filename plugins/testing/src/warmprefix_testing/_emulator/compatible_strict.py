@@ -3,19 +3,24 @@
 import json
 import re
 
-from . import anthropic_strict, servers
+from . import anthropic_schemas, anthropic_strict, servers
 from .claude import Claude
+from .gemini_common import GeminiHandler, gemini_version, missing_signature
 from .openai_strict import check_name, require_not_empty
+from .prompt import as_blocks
 from .records import Json
 from .refusal import Refusal
 from .servers import Server
 
 MAX_NAME_LENGTH = 128
 MISTRAL_ID_LENGTH = 9
+MAX_TEMPERATURE = 2
+NUMBER_FIELDS = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "max_tokens")
 
 
 def check(body: Json, server: Server) -> None:
     check_fields(body, server)
+    check_numbers(body, server)
     messages = body["messages"]
     for index, message in enumerate(messages):
         check_message(message, index, server)
@@ -27,7 +32,9 @@ def check(body: Json, server: Server) -> None:
     elif server is servers.KIMI:
         check_kimi(body)
     elif server is servers.MISTRAL:
-        check_mistral(messages)
+        check_mistral(body)
+    elif signs_calls(body, server):
+        check_calls_are_signed(messages)
     elif "claude" in body["model"]:
         check_claude(body, functions)
 
@@ -41,6 +48,11 @@ def wants_reasoning_back(body: Json, server: Server) -> bool:
     return server is servers.DEEPSEEK and body["model"] != "deepseek-chat" and bool(body.get("tools"))
 
 
+def signs_calls(body: Json, server: Server) -> bool:
+    """Whether this is a Gemini that puts a thought signature on the first call of each reply, and wants it back."""
+    return server is servers.GEMINI and gemini_version(body["model"]) >= (3, 0)
+
+
 def check_fields(body: Json, server: Server) -> None:
     for name in server.unknown_fields:
         if name not in body:
@@ -48,6 +60,23 @@ def check_fields(body: Json, server: Server) -> None:
         if server is servers.MISTRAL:
             raise extra_forbidden(name)
         raise Refusal(server.unknown_field_message.format(name))
+
+
+def check_numbers(body: Json, server: Server) -> None:
+    for name in NUMBER_FIELDS:
+        if isinstance(body.get(name), str):
+            check_number_in_string(name, body[name], server)
+    temperature = float(body.get("temperature") or 0)
+    takes_any = server in (servers.LLAMA_CPP, servers.UNKNOWN)
+    if not takes_any and not 0 <= temperature <= MAX_TEMPERATURE:
+        raise Refusal(f"Validation: Temperature must be between 0 and {MAX_TEMPERATURE}, got {temperature:g}")
+
+
+def check_number_in_string(name: str, text: str, server: Server) -> None:
+    if server is servers.LLAMA_CPP:
+        raise Refusal(f"Field '{name}': [json.exception.type_error.302] type must be number, but is string")
+    if not re.fullmatch(r"-?\d*\.?\d+", text):  # Some servers convert the rest.
+        raise Refusal(f"{name}: Input should be a valid number")
 
 
 def extra_forbidden(*location: str | int) -> Refusal:
@@ -86,7 +115,21 @@ def is_json_object(text: str) -> bool:
         return False
 
 
+def check_deepseek_parts(body: Json) -> None:
+    kinds = ["text"]
+    if re.search(r"vision|v4\.[1-9]", body["model"]):
+        kinds.append("image_url")
+    for index, message in enumerate(body["messages"]):
+        for part in as_blocks(message.get("content")):
+            if part["type"] not in kinds:
+                raise Refusal(
+                    f"Failed to deserialize the JSON body into the target type: messages[{index}]: unknown variant "
+                    f"`{part['type']}`, expected `{'` or `'.join(kinds)}`"
+                )
+
+
 def check_deepseek(body: Json, functions: list[Json]) -> None:
+    check_deepseek_parts(body)
     for index, function in enumerate(functions):
         check_name(function["name"], f"tools[{index}].function.name", MAX_NAME_LENGTH)
     if (body.get("response_format") or {}).get("type") == "json_schema":
@@ -111,7 +154,25 @@ def check_kimi(body: Json) -> None:
             )
 
 
-def check_mistral(messages: list[Json]) -> None:
+def check_calls_are_signed(messages: list[Json]) -> None:
+    """The first call of each step since the user last spoke needs a signature."""
+    for position, message in reversed(list(enumerate(messages, 1))):
+        if message["role"] == "user":
+            return
+        if not message.get("tool_calls"):
+            continue
+        first = message["tool_calls"][0]
+        extras = first.get("extra_content") or {}
+        if not extras.get("google", {}).get("thought_signature"):
+            refusal = missing_signature(first["function"]["name"], position)
+            refusal.body = [GeminiHandler.error(refusal)]  # This endpoint wraps its errors in an array.
+            raise refusal
+
+
+def check_mistral(body: Json) -> None:
+    if body.get("logprobs"):
+        raise Refusal("Logprobs are not enabled for this model")
+    messages = body["messages"]
     for index, message in enumerate(messages):
         if "reasoning_content" in message:
             raise extra_forbidden("messages", index, message["role"], "reasoning_content")
@@ -121,7 +182,12 @@ def check_mistral(messages: list[Json]) -> None:
 
 
 def check_claude(body: Json, functions: list[Json]) -> None:
-    """A gateway hands names and the order of roles to Claude as they are."""
+    """A gateway hands names, schemas, a forced choice and the order of roles to Claude as they are."""
+    model = Claude(body["model"])
     for index, function in enumerate(functions):
         check_name(function["name"], f"tools[{index}].function.name", MAX_NAME_LENGTH)
-    anthropic_strict.check_prefill(body["messages"][-1], Claude(body["model"]))
+        anthropic_schemas.check_draft(function.get("parameters"), f"tools.{index}.custom.input_schema")
+    choice = body.get("tool_choice")
+    if choice == "required" or (isinstance(choice, dict) and choice.get("type") == "function"):
+        anthropic_strict.check_forced_tools(model)
+    anthropic_strict.check_prefill(body["messages"][-1], model)

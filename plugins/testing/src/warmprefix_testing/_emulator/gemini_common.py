@@ -55,6 +55,21 @@ def calling_config(body: Json) -> Json:
     return dict(body.get("toolConfig", {}).get("functionCallingConfig", {}))
 
 
+def gemini_version(model: str) -> tuple[int, int]:
+    """A name without one, such as an alias, counts as Gemini 3."""
+    found = re.search(r"gemini-(?P<major>\d+)(\.(?P<minor>\d+))?", model)
+    if not found:
+        return 3, 0
+    return int(found["major"]), int(found["minor"] or 0)
+
+
+def missing_signature(name: str, position: int) -> Refusal:
+    return Refusal(
+        "Function call is missing a thought_signature in functionCall parts. Function call "
+        f"`{name}`, position {position}."
+    )
+
+
 class GeminiHandler(Handler):
     unknown_field = GEMINI.unknown_field_message
 
@@ -73,11 +88,7 @@ class GeminiHandler(Handler):
 
     @property
     def version(self) -> tuple[int, int]:
-        """A name without one, such as an alias, counts as Gemini 3."""
-        found = re.search(r"gemini-(?P<major>\d+)(\.(?P<minor>\d+))?", self.exchange.model)
-        if not found:
-            return 3, 0
-        return int(found["major"]), int(found["minor"] or 0)
+        return gemini_version(self.exchange.model)
 
     @property
     def minimum(self) -> int:
@@ -124,7 +135,7 @@ class GeminiHandler(Handler):
                 raise Refusal("Please use a valid role: user, model.")
             if not parts:
                 raise Refusal(f"GenerateContentRequest.contents[{index}].parts must not be empty.")
-            if role == "user" and all(part.get("text") == "" for part in parts):
+            if self.on_vertex and role == "user" and all(part.get("text") == "" for part in parts):
                 raise Refusal("Unable to submit request because it must have a text parameter.")
             self.prompt.add("contents", role)
             for part in parts:

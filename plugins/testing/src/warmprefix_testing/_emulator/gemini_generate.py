@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator
 
 from . import gemini_strict
-from .gemini_common import GeminiHandler, as_list, calling_config, declared_functions, parts_with
+from .gemini_common import GeminiHandler, as_list, calling_config, declared_functions, missing_signature, parts_with
 from .handler import Call, Context
 from .records import Json
 from .refusal import Refusal
@@ -71,6 +71,7 @@ class GenerateContent(GeminiHandler):
             self._check_signatures()
 
     def check_strictly(self) -> None:
+        gemini_strict.check_sampling(self._config)
         gemini_strict.check_tools(self.body)
         gemini_strict.check_output(self._config, self.version, has_functions=bool(declared_functions(self._setup)))
         gemini_strict.check_contents(self._contents, self.version)
@@ -92,6 +93,9 @@ class GenerateContent(GeminiHandler):
         calls = 0
         for content in [*self._contents, {}]:
             results = len(parts_with(content, "functionResponse"))
+            if content.get("role") == "model" and not results:  # Model turns in a row count as one.
+                calls += len(parts_with(content, "functionCall"))
+                continue
             if results and not calls:
                 raise Refusal("Please ensure that function response turn comes immediately after a function call turn.")
             if results != calls:
@@ -110,10 +114,7 @@ class GenerateContent(GeminiHandler):
                 return
             calls = parts_with(content, "functionCall")
             if calls and not calls[0].get("thoughtSignature"):
-                raise Refusal(
-                    "Function call is missing a thought_signature in functionCall parts. Function call "
-                    f"`{calls[0]['functionCall']['name']}`, position {position}."
-                )
+                raise missing_signature(calls[0]["functionCall"]["name"], position)
 
     def _check_signatures(self) -> None:
         for position, content in enumerate(self._contents, 1):

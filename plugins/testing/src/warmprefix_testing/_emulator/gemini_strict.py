@@ -2,7 +2,7 @@
 
 import re
 
-from . import schemas
+from . import images, schemas
 from .gemini_common import GeminiHandler, as_list, declared_functions, parts_with
 from .records import Json
 from .refusal import Refusal
@@ -11,6 +11,12 @@ FUNCTION_NAME = r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}"
 # JSON Schema's, which the OpenAPI subset in `parameters` and `responseSchema` lacks.
 NOT_IN_OPENAPI = ("$schema", "$ref", "$defs", "const", "exclusiveMinimum", "exclusiveMaximum")
 UNSUPPORTED_MEDIA = r"application/(octet-stream|zip|msword|vnd\.openxmlformats.*)|image/svg\+xml"
+
+
+def check_sampling(config: Json) -> None:
+    for key, field, highest in (("temperature", "temperature", 2), ("topP", "top_p", 1)):
+        if not 0 <= float(config.get(key, 0)) <= highest:
+            raise Refusal(f"GenerateContentRequest.generation_config.{field}: must be in the range [0.0, {highest}.0].")
 
 
 def check_tools(body: Json) -> None:
@@ -71,6 +77,8 @@ def check_part(part: Json, path: str, version: tuple[int, int]) -> None:
     media_type = part.get("inlineData", {}).get("mimeType", "")
     if re.fullmatch(UNSUPPORTED_MEDIA, media_type):
         raise Refusal(f"Unsupported MIME type: {media_type}")
+    if media_type.startswith("image/") and images.is_text(part["inlineData"].get("data", "")):
+        raise Refusal("Unable to process input image.")
     for key, field in (("functionCall", "function_call"), ("functionResponse", "function_response")):
         if key in part and not part[key].get("name"):
             raise Refusal(f"{path}.{field}.name: Name cannot be empty.")

@@ -49,6 +49,7 @@ class ChatCompletions(OpenAIHandler):
         if body.get("stream_options") and not self.streams:
             message = "The 'stream_options' parameter is only allowed when 'stream' is enabled."
             raise Refusal(message, param="stream_options")
+        self.add_service_tier()
         self._read_tools(body.get("tools") or [])
         self.prompt.add("settings", "format", canonical(self._output_format) if self._output_format else "")
         parallel = body.get("parallel_tool_calls") is not False
@@ -181,6 +182,8 @@ class ChatCompletions(OpenAIHandler):
                 {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
                 for call in self.calls
             ]
+        if self.settings.strict and self.calls and compatible_strict.signs_calls(self.body, self.server):
+            message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": sign(self.new_id(""))}}
         if self._is_deepseek and self.turn.thinking:
             self.memory.calls_with_reasoning.update((self.prompt.end.key, call.id) for call in self.calls)
         return {

@@ -8,11 +8,12 @@ from .handler import Context, Handler
 from .prompt import MEDIA_TOKENS, Prefix, canonical
 from .records import Json
 from .refusal import Refusal
-from .servers import find_server
+from .servers import BEDROCK_PREFIX, find_server
 from .store import Breakpoint, CacheUse
 
 MINIMUM = 1024
 STEP = 128
+STEP_OF_GPT_5_5 = 2048
 MAX_KEY_LENGTH = 64
 MAX_WRITES = 4
 SEARCHED_BREAKPOINTS = 80
@@ -22,10 +23,17 @@ RETENTIONS = {"in_memory": 300, "24h": 86400}
 COMPATIBLE_LIFETIME = 300
 MEDIA = {"input_image", "input_file", "input_audio", "image_url", "file", "document_url", "video_url"}
 NOT_GPT = (0, 0)
+TIER_ALIASES = {"auto": "default", "fast": "priority"}
+
+
+def base_name(model: str) -> str:
+    """OpenAI's own name for a model, without what a gateway or Bedrock puts before it."""
+    name = model.rpartition("/")[2]
+    return re.sub(f"^{BEDROCK_PREFIX}", "", name)
 
 
 def gpt_version(model: str) -> tuple[int, int]:
-    name = model.rpartition("/")[2]
+    name = base_name(model)
     found = re.match(r"gpt-(?P<major>\d)(\.(?P<minor>\d+))?", name)
     if found:
         return int(found["major"]), int(found["minor"] or 0)
@@ -117,6 +125,12 @@ class OpenAIHandler(Handler):
         require_one_of(self.mode, ("implicit", "explicit"), "prompt_cache_options.mode")
         require_one_of(self.ttl, self.request_lifetimes, "prompt_cache_options.ttl")
 
+    def add_service_tier(self) -> None:
+        """Each of OpenAI's tiers has a cache of its own."""
+        if self.is_gpt:
+            tier = self.body.get("service_tier") or "auto"
+            self.prompt.add_settings("service_tier", TIER_ALIASES.get(tier, tier))
+
     def add_part(self, part: Json) -> None:
         kind = part["type"]
         if kind in MEDIA:
@@ -158,7 +172,8 @@ class OpenAIHandler(Handler):
                 use.read = 0
         else:
             use = store.use_every_prefix(self.scope, self.prompt, now, COMPATIBLE_LIFETIME)
-        use.read -= use.read % STEP
+        step = STEP_OF_GPT_5_5 if self.version == (5, 5) else STEP
+        use.read -= use.read % step
         return use
 
     def _use_breakpoints(self) -> CacheUse:

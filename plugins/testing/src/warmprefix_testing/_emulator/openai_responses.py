@@ -14,7 +14,7 @@ from .signatures import digest, sign, signed_digests
 from .streams import chunks, sse
 
 # In cache order, named as the diagnostics name them.
-SECTIONS = ("tools", "text_format", "reasoning_effort", "verbosity", "input")
+SECTIONS = ("service_tier", "tools", "text_format", "reasoning_effort", "verbosity", "input")
 ROLES = ("user", "assistant", "system", "developer")
 INPUT_PARTS = ("input_text", "input_audio", "input_file", "input_image")
 OUTPUT_PARTS = ("output_text", "refusal")
@@ -35,6 +35,8 @@ class Responses(OpenAIHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._is_openai = self.server is servers.OPENAI
+        # xAI repeats ids in its own output, and takes reasoning back without the item that followed it.
+        self._links_items = self.server is not servers.XAI
         if self._is_openai or self.server is servers.UNKNOWN:
             self.server = replace(servers.OPENAI, overflow=overflow.openai_responses)
         self.generates = not self.options.get("prewarm")
@@ -64,6 +66,7 @@ class Responses(OpenAIHandler):
         body, prompt = self.body, self.prompt
         self.check_cache_fields()
         self._check_tools()
+        self.add_service_tier()
         prompt.add_settings("tools", body.get("parallel_tool_calls") is not False)
         for tool in body.get("tools") or ():
             if self.shows_tools and not tool.get("defer_loading"):
@@ -108,13 +111,8 @@ class Responses(OpenAIHandler):
 
     def _read_items(self, *, all_reasoning: bool) -> None:
         items, prompt = self._items, self.prompt
-        require_unique((item["id"] for item in items if item.get("id")), "Duplicate item found with id {}.")
-        calls = CallMatcher(
-            repeated="Duplicate function call found with call_id {}.",
-            unanswered="No tool output found for function call {}.",
-            unasked="No tool call found for function call output with call_id {}.",
-            ids_may_recur=not self.is_gpt,
-        )
+        if self._links_items:
+            require_unique((item["id"] for item in items if item.get("id")), "Duplicate item found with id {}.")
         turn_start = max((index for index, item in enumerate(items) if item.get("role") == "user"), default=0)
         for index, item in enumerate(items):
             role = "assistant"
@@ -125,11 +123,9 @@ class Responses(OpenAIHandler):
                     prompt.add("input", (role, item.get("phase")))
                     self._read_content(item["content"], role, f"input[{index}].content")
                 case "function_call":
-                    calls.add_call(item["call_id"])
                     prompt.add("input", ("call", item["call_id"]), item["name"] + item["arguments"])
                 case "function_call_output":
                     role = "tool"
-                    calls.add_result(item["call_id"])
                     prompt.add("input", role, item["call_id"])
                     self._read_content(item["output"], role, f"input[{index}].output")
                 case "reasoning":
@@ -142,6 +138,27 @@ class Responses(OpenAIHandler):
                     role = "tool" if kind.endswith("_output") else item.get("role") or "assistant"
                     prompt.add("input", kind, canonical(item, "type", "id", "status"))
             self.end_message(role)
+        self._match_calls()
+
+    def _match_calls(self) -> None:
+        calls = CallMatcher(
+            repeated="Duplicate function call found with call_id {}.",
+            unanswered="No tool output found for function call {}.",
+            unasked="No tool call found for function call output with call_id {}.",
+            ids_may_recur=not self.is_gpt,
+        )
+        functions = {item["call_id"] for item in self._items if item.get("type") == "function_call"}
+        searches = {item.get("call_id") for item in self._items if item.get("type") == "tool_search_call"}
+        for item in self._items:
+            match item.get("type"):
+                case "function_call":
+                    calls.add_call(item["call_id"])
+                case "function_call_output" if item["call_id"] in searches:
+                    pass  # A function's output may answer a search for tools too.
+                case "function_call_output" if self.body.get("conversation") and item["call_id"] not in functions:
+                    pass  # The call is in a history that the server holds, and the emulator does not.
+                case "function_call_output":
+                    calls.add_result(item["call_id"])
         calls.require_all_answered()
 
     def _read_content(self, content: str | list[Json], role: str, path: str) -> None:
@@ -168,7 +185,7 @@ class Responses(OpenAIHandler):
         )
         # A stored reasoning item is tied by id to the message after it.
         message_replaced = self._stored and item_id and "role" in following and not following.get("id")
-        if message_replaced or not precedes_output:
+        if self._links_items and (message_replaced or not precedes_output):
             message = f"Item '{item_id}' of type 'reasoning' was provided without its required following item."
             raise Refusal(message, param="input")
         if not secret and not self._stored:

@@ -2,7 +2,7 @@
 
 import re
 
-from . import schemas
+from . import openai_files, openai_options, schemas
 from .openai_common import require_at_most
 from .prompt import as_blocks
 from .records import Json
@@ -12,24 +12,22 @@ NAME_PATTERN = r"^[a-zA-Z0-9_-]+$"
 MAX_NAME_LENGTH = 64
 MAX_ID_LENGTH = 64
 MAX_ID_LENGTH_BEFORE_GPT_5 = 40
-MIN_OUTPUT_TOKENS = 16
+MAX_CHAT_TOOLS = 128
 NOT_AT_ROOT = (*schemas.COMBINATORS, "enum", "not")
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 ID_PREFIXES = {"message": "msg", "function_call": "fc", "reasoning": "rs"}
 
 
 def check_chat(body: Json, version: tuple[int, int]) -> None:
-    reasons = version >= (5, 0) or re.match(r"o\d", body["model"])
-    if reasons and body.get("max_tokens") is not None:
-        message = (
-            "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+    openai_options.check_chat(body)
+    tools = body.get("tools") or []
+    if len(tools) > MAX_CHAT_TOOLS:
+        raise Refusal(
+            f"Invalid 'tools': array too long. Expected an array with maximum length {MAX_CHAT_TOOLS}, but got an "
+            f"array with length {len(tools)} instead.",
+            param="tools",
+            code="array_above_max_length",
         )
-        raise Refusal(message, param="max_tokens", code="unsupported_parameter")
-    for name in ("tool_choice", "parallel_tool_calls"):
-        if body.get(name) is not None and not body.get("tools"):
-            message = f"Invalid value for '{name}': '{name}' is only allowed when 'tools' are specified."
-            raise Refusal(message, param=name)
-    for index, tool in enumerate(body.get("tools") or ()):
+    for index, tool in enumerate(tools):
         if tool["type"] == "function":
             check_function(tool["function"], f"tools[{index}].function")
     output = (body.get("response_format") or {}).get("json_schema")
@@ -38,35 +36,20 @@ def check_chat(body: Json, version: tuple[int, int]) -> None:
 
     longest_id = MAX_ID_LENGTH if version >= (5, 0) else MAX_ID_LENGTH_BEFORE_GPT_5
     for index, entry in enumerate(body["messages"]):
-        check_chat_message(entry, f"messages[{index}]", longest_id)
+        check_chat_message(entry, body["model"], f"messages[{index}]", longest_id)
 
 
-def check_chat_message(message: Json, path: str, longest_id: int) -> None:
+def check_chat_message(message: Json, model: str, path: str, longest_id: int) -> None:
     for number, call in enumerate(message.get("tool_calls") or ()):
         where = f"{path}.tool_calls[{number}]"
         require_at_most(call["id"], longest_id, f"{where}.id")
         check_name(call[call["type"]]["name"], f"{where}.function.name")
-    for part in as_blocks(message.get("content")):
-        if part["type"] != "image_url":
-            continue
-        if message["role"] != "user":
-            raise Refusal(
-                f"Invalid '{path}'. Image URLs are only allowed for messages with role 'user', but this message "
-                f"with role '{message['role']}' contains an image URL.",
-                param=path,
-            )
-        check_image(part["image_url"]["url"])
+    for number, part in enumerate(as_blocks(message.get("content"))):
+        openai_files.check_chat_part(part, message["role"], model, path, number)
 
 
 def check_responses(body: Json, items: list[Json]) -> None:
-    limit = body.get("max_output_tokens")
-    if limit is not None and limit < MIN_OUTPUT_TOKENS:
-        raise Refusal(
-            f"Invalid 'max_output_tokens': integer below minimum value. Expected a value >= {MIN_OUTPUT_TOKENS}, "
-            f"but got {limit} instead.",
-            param="max_output_tokens",
-            code="integer_below_min_value",
-        )
+    openai_options.check_responses(body)
     check_tools(body.get("tools") or [], "tools")
     output = (body.get("text") or {}).get("format") or {}
     if output.get("type") == "json_schema":
@@ -94,9 +77,9 @@ def check_item(item: Json, path: str) -> None:
     elif kind == "additional_tools":
         check_tools(item["tools"], f"{path}.tools")
     elif kind in ("message", "function_call_output"):
-        for part in as_blocks(item.get("content") or item.get("output")):
-            if part["type"] == "input_image":
-                check_image(part.get("image_url") or "")
+        field = "content" if kind == "message" else "output"
+        for number, part in enumerate(as_blocks(item.get(field))):
+            openai_files.check_responses_part(part, f"{path}.{field}[{number}]")
 
 
 def require_not_empty(text: str, param: str) -> None:
@@ -117,13 +100,6 @@ def check_name(name: str, param: str, longest: int = MAX_NAME_LENGTH) -> None:
         )
 
 
-def check_image(url: str) -> None:
-    inline = re.match(r"data:([^;,]*)", url)
-    if inline and inline[1] not in IMAGE_TYPES:
-        message = "You uploaded an unsupported image. Please make sure your image is a png, jpeg, gif or webp."
-        raise Refusal(message, code="invalid_image_format")
-
-
 def check_function(function: Json, path: str) -> None:
     check_name(function["name"], f"{path}.name")
     schema = function.get("parameters")
@@ -131,6 +107,8 @@ def check_function(function: Json, path: str) -> None:
     if problem:
         message = f"Invalid schema for function '{function['name']}': {problem}"
         raise Refusal(message, param=f"{path}.parameters", code="invalid_function_parameters")
+    if function.get("strict"):
+        check_patterns(schema, f"{path}.parameters")
 
 
 def check_output_format(output: Json, path: str) -> None:
@@ -139,6 +117,22 @@ def check_output_format(output: Json, path: str) -> None:
     if problem:
         message = f"Invalid schema for response_format '{output['name']}': {problem}"
         raise Refusal(message, param=f"{path}.schema", code="invalid_json_schema")
+    if output.get("strict"):
+        check_patterns(output["schema"], f"{path}.schema")
+
+
+def check_patterns(root: Json | None, param: str) -> None:
+    for path, schema in schemas.subschemas(root):
+        if looks_around(schema.get("pattern", "")):
+            place = ".".join(("$", *path, "pattern"))
+            message = f"Invalid JSON schema: regex lookaround is not supported. Found at {place}."
+            raise Refusal(message, param=param, code="invalid_json_schema")
+
+
+def looks_around(pattern: str) -> bool:
+    without_escapes = re.sub(r"\\.", "_", pattern)
+    without_classes = re.sub(r"\[[^\]]*\]", "_", without_escapes)
+    return bool(re.search(r"\(\?<?[=!]", without_classes))
 
 
 def find_schema_problem(root: Json, *, enforced: bool) -> str | None:
@@ -166,5 +160,8 @@ def find_enforced_schema_problem(schema: Json) -> str | None:
         return "'additionalProperties' is required to be supplied and to be false."
     for name in schema.get("properties") or ():
         if name not in schema.get("required", ()):
-            return f"'required' must be an array including every key in properties. Missing '{name}'."
+            return (
+                "'required' is required to be supplied and to be an array including every key in properties. "
+                f"Missing '{name}'."
+            )
     return None

@@ -6,6 +6,25 @@ from typing import Any
 from .records import Json
 
 COMBINATORS = ("oneOf", "anyOf", "allOf")
+TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+# Keywords by what they hold: schemas by name, a list of schemas, one schema, or a plain value.
+SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
+SCHEMA_LISTS = (*COMBINATORS, "prefixItems")
+SINGLE_SCHEMAS = (
+    *("items", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("not", "if", "then", "else", "contentSchema"),
+)
+PLAIN_KEYWORDS = (
+    *("$schema", "$id", "$ref", "$anchor", "$dynamicRef", "$dynamicAnchor", "$vocabulary", "$comment"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("type", "enum", "const"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "format", "contentEncoding", "contentMediaType"),
+    *("minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
+    *("required", "minProperties", "maxProperties", "dependentRequired", "dependencies"),
+)
+KEYWORDS = {*SCHEMA_MAPS, *SCHEMA_LISTS, *SINGLE_SCHEMAS, *PLAIN_KEYWORDS}
 EXAMPLE_DEPTH = 20
 EMPTY_VALUES = {"string": "", "integer": 0, "number": 0, "boolean": False, "null": None}
 
@@ -20,13 +39,13 @@ def subschemas(schema: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[
     if not isinstance(schema, dict):
         return
     yield path, schema
-    for keyword in ("properties", "$defs", "definitions"):
+    for keyword in SCHEMA_MAPS:
         for name, child in (schema.get(keyword) or {}).items():
             yield from subschemas(child, (*path, keyword, name))
-    for keyword in (*COMBINATORS, "prefixItems"):
+    for keyword in SCHEMA_LISTS:
         for index, child in enumerate(schema.get(keyword) or ()):
             yield from subschemas(child, (*path, keyword, str(index)))
-    for keyword in ("items", "additionalProperties"):
+    for keyword in SINGLE_SCHEMAS:
         yield from subschemas(schema.get(keyword), (*path, keyword))
 
 

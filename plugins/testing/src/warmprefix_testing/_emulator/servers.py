@@ -9,6 +9,7 @@ from .overflow import Overflow
 from .refusal import Refusal
 
 OPENAI_ONLY_FIELDS = ("prompt_cache_retention", "prompt_cache_options")
+BEDROCK_PREFIX = r"([a-z-]+\.)?openai\."
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,16 @@ GEMINI = Server(
 
 # The first match wins. Hosted models are named in lower case, and self-hosted ones as on Hugging Face.
 MODEL_NAMES = {
-    r"(?i)gguf": LLAMA_CPP,
+    r"(?i:gguf)|^[^:]*[-.]I?Q\d_": LLAMA_CPP,  # Or named for its quantization, as in Qwen3-8B-Q4_K_M.
     r"[A-Z][a-z]*stral": MISTRAL_ON_VLLM,
     r"Qwen3\.[5-9]": QWEN_ON_VLLM,
     r"/.*[A-Z]": VLLM,
     r"^groq/|-versatile$|-instant$": GROQ,
     r"^qwen/.*(plus|max|flash)": ALIBABA_ON_OPENROUTER,
+    r"^(models/)?gemini": GEMINI,
     r"/": OPENROUTER,
-    r"^(gpt-\d|o\d)": OPENAI,
+    rf"^({BEDROCK_PREFIX})?(gpt-\d|o\d)": OPENAI,
     r"claude": CLAUDE,
-    r"^gemini": GEMINI,
     r"^deepseek": DEEPSEEK,
     r"stral": MISTRAL,
     r"^(kimi|moonshot)": KIMI,
