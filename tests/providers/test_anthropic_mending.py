@@ -24,7 +24,8 @@ def wire_tool(tool):
 def test_a_tools_name_is_respelled_and_comes_back(way, name):
     wire_name = wire_tool(Tool(name=name))["name"]
     server = Server(response(call(wire_name), stop="tool_use"))
-    chat = server.chat(way, tools=[Tool(name=name)], options={"tool_choice": {"type": "tool", "name": name}})
+    forced = {"tool_choice": {"type": "tool", "name": name}}
+    chat = server.chat(way, model="anthropic:claude-opus-5", tools=[Tool(name=name)], options=forced)
     assert send(chat, way, "go").tool_calls[0].name == name != wire_name
     send(chat, way, results(chat))
     assert server.content(1)[0]["name"] == server.bodies[-1]["tool_choice"]["name"] == wire_name
@@ -140,6 +141,11 @@ def test_another_providers_call_ids_are_respelled_alike_in_call_and_result():
         (File(media_type="image/svg+xml", data=b"<svg/>"), "text", "<svg/>"),
         (File(media_type="audio/wav", data=b"\0\1", name="a.wav"), "text", "a.wav (audio/wav) was left out"),
         (File(media_type="text/plain", data=b""), "text", "is empty"),
+        (
+            File(media_type="image/png", data=b"<html><body>403 Forbidden: access denied</body></html>"),
+            "text",
+            "left out",
+        ),
         (File(media_type="image/png", url="gs://bucket/a.png"), "text", "was left out"),
     ],
 )

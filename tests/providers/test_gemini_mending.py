@@ -163,6 +163,12 @@ def test_a_file_goes_under_a_type_that_is_taken_or_as_text(stated, data, vertex,
         assert data.decode() in part["text"]
 
 
+def test_an_error_page_in_place_of_an_image_is_left_out():
+    page = File(media_type="image/png", data=b"<html><body>403 Forbidden: access denied</body></html>", name="logo.png")
+    (part,) = Server().chat().preview([page])["contents"][0]["parts"]
+    assert "logo.png (image/png) was left out" in part["text"]
+
+
 def test_calls_are_not_asked_for_in_pieces():
     options = {"tool_config": {"function_calling_config": {"mode": "AUTO", "stream_function_call_arguments": True}}}
     body = Server().chat(vertex=True, tools=TOOLS, options=options).preview("go")

@@ -168,6 +168,15 @@ def test_a_file_that_is_never_taken_is_named_in_its_place(model, media_type):
     assert "base64" not in body
 
 
+@pytest.mark.parametrize("model", [RESPONSES, CHAT])
+def test_an_error_page_in_place_of_an_image_is_left_out(emulator, model):
+    emulator.strict = True
+    page = File(media_type="image/png", data=b"<html><body>403 Forbidden: access denied</body></html>", name="logo.png")
+    chat = after_a_call(model, client=emulator.client(model))
+    chat.send([chat.pending_calls[0].result(page), page])
+    assert json.dumps(emulator.exchanges[-1].body).count("logo.png (image/png) was left out") == 2
+
+
 @pytest.mark.parametrize(("options", "kept"), [({}, False), ({"store": True}, True)])
 def test_reasoning_that_is_only_an_id_needs_a_server_that_stores(options, kept):
     bare = {"type": "reasoning", "id": "rs_1", "summary": []}

@@ -21,6 +21,7 @@ _LONGEST_NAME = 128
 _LONGEST_PARAMETER = 64
 _is_plain_word = re.compile(r"[a-zA-Z0-9_-]{1,64}").fullmatch  # Legal as any name or id, and quick to tell.
 _FILE_TYPES = {"image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf"}
+_starts_as_text = re.compile(rb"[\t\r\n -~]{32}").match  # No picture does, but a failed download's error page may.
 _NO_CONTENT = Text(text="(no content)")
 _FAILED = Text(text=FAILED)
 
@@ -144,6 +145,8 @@ def _is_readable(file: File, media_type: str) -> bool:
         of_known_type = media_type in _FILE_TYPES or media_type in ("application/octet-stream", "image/*")
         return of_known_type and file.url.lower().startswith(("http://", "https://"))
     if not file.data or file.data.isspace():
+        return False
+    if media_type.startswith("image/") and _starts_as_text(file.data):
         return False
     return media_type in _FILE_TYPES or media_type.startswith("text/")
 

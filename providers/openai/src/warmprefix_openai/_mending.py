@@ -36,6 +36,7 @@ _RESPONSES_DOCUMENTS = re.compile(
     r"|vnd\.(ms-|openxmlformats-|oasis\.|apple\.))|message/rfc822"
 )
 
+_starts_as_text = re.compile(rb"[\t\r\n -~]{32}").match  # No picture does, but a failed download's error page may.
 _respell = lru_cache(maxsize=1024)(respell)
 
 
@@ -174,7 +175,9 @@ class Mender(ABC):
         media_type = media_type_of(file)
         if media_type != file.media_type:
             file = file.model_copy(update={"media_type": media_type})
-        if file.is_image:
+        if file.is_image and _starts_as_text(file.data or b""):
+            is_taken = False
+        elif file.is_image:
             known_types = self._dialect.image_types
             is_taken = media_type != "image/svg+xml" if known_types is None else media_type in known_types
         else:
