@@ -13,6 +13,8 @@ from ._contracts import Overflow, PromptCacheHint, Reply, Request, StreamEvent
 from ._entry_points import defined_adapters
 from ._events import CacheFallback
 from ._failures import read_overflow
+from ._fingerprint import Segment, SegmentHash
+from ._memo import Memo
 from ._messages import Message
 from ._model import Frozen
 from ._models import find_profile
@@ -80,6 +82,10 @@ class Adapter(ABC):
     def profile(self) -> ModelProfile:
         """The model's facts."""
         return self.wire_format.profile if self.wire_format else find_profile(self.model, self.config)
+
+    @cached_property
+    def _segment_hashes(self) -> Memo[Segment, SegmentHash]:
+        return Memo(lambda _, segment: segment[:4])
 
     # Speaking the protocol.
 

@@ -9,7 +9,7 @@ from fnv_hash_fast import fnv1a_32
 from pydantic import Field, ValidationError
 
 from ._errors import CacheBoundaryError, LayerError, describe
-from ._model import Frozen, unstored_default
+from ._model import Frozen, trusted, unstored_default
 
 Mode = Literal["chat", "task", "subagent"]
 """What a conversation is for. Layers see it, and task mode asks for a one-hour cache."""
@@ -134,7 +134,9 @@ class RenderedLayer(Frozen):
     @cached_property
     def hashed(self) -> LayerHash:
         data = self.text.encode()
-        return LayerHash(id=self.id, role=self.role, priority=self.priority, hash=fnv1a_32(data), size=len(data))
+        return trusted(
+            LayerHash, id=self.id, role=self.role, priority=self.priority, hash=fnv1a_32(data), size=len(data)
+        )
 
 
 def merge_layers(own: Iterable[Layer], from_plugins: Iterable[Layer]) -> tuple[Layer, ...]:

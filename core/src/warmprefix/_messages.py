@@ -286,9 +286,18 @@ Part = Text | File | ToolCall | ToolResult | Opaque
 Held = TypeVar("Held", bound=Frozen)
 
 
+def _copied(value: Any) -> Any:
+    """As `deepcopy`, which is slow on the plain JSON that nearly all of these values are."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copied(item) for item in value]
+    return value if type(value) in (str, int, float, bool) else copy.deepcopy(value)
+
+
 def detached(part: Held) -> Held:
     """The caller's copy: changing its dicts must not change what is replayed."""
-    copies = {name: copy.deepcopy(value) for name, value in vars(part).items() if isinstance(value, dict)}
+    copies = {name: _copied(value) for name, value in vars(part).items() if isinstance(value, dict)}
     return part.model_copy(update=copies) if copies else part
 
 

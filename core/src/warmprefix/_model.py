@@ -1,9 +1,9 @@
 """The base of every contract."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from operator import eq
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -17,16 +17,37 @@ class Frozen(BaseModel):
     )
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        # A request makes dozens of copies, and pydantic's general way takes four times as long.
         if deep or not update or self.__pydantic_extra__ is not None:
             return super().model_copy(update=update, deep=deep)
-        copied = object.__new__(type(self))
-        private = self.__pydantic_private__
-        _set(copied, "__dict__", {**self.__dict__, **update})
-        _set(copied, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(update))
-        _set(copied, "__pydantic_extra__", None)
-        _set(copied, "__pydantic_private__", private and dict(private))
-        return copied
+        return _with(self, update)
+
+
+Model = TypeVar("Model", bound=Frozen)
+
+
+def trusted(kind: type[Model], /, **fields: Any) -> Model:
+    """A model of values that are known to be valid. The defaults of the others are shared, so never change them."""
+    blank: Model = _blank(kind)
+    return _with(blank, fields)
+
+
+@cache
+def _blank(kind: Any) -> Any:
+    kind.model_rebuild()  # Validation would have built the deferred schema, which a dump needs.
+    blank = kind.model_construct()
+    _set(blank, "__dict__", dict.fromkeys(kind.model_fields) | vars(blank))  # A dump keeps this order.
+    return blank
+
+
+def _with(model: Model, fields: Mapping[str, Any]) -> Model:
+    """A request makes dozens of models, and pydantic's general ways to build and copy take several times as long."""
+    copied = object.__new__(type(model))
+    private = model.__pydantic_private__
+    _set(copied, "__dict__", {**model.__dict__, **fields})
+    _set(copied, "__pydantic_fields_set__", model.__pydantic_fields_set__.union(fields))
+    _set(copied, "__pydantic_extra__", None)
+    _set(copied, "__pydantic_private__", private and dict(private))
+    return copied
 
 
 def unstored_default(default: Any, **constraints: Any) -> Any:

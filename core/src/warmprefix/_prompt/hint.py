@@ -5,6 +5,7 @@ import hashlib
 from .._adapter import Adapter
 from .._contracts import PromptCacheHint
 from .._layers import in_order, join
+from .._model import trusted
 from .._profile import ModelProfile
 from .._state.records import Prefix
 from .._state.state import State
@@ -29,7 +30,8 @@ def stable_hint(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput
     """The hint without the history."""
     cache = state.setup.config.prompt_cache
     dynamic = [layer for layer in in_order(given.layers.values()) if is_dynamic(state, layer)]
-    return PromptCacheHint(
+    return trusted(
+        PromptCacheHint,
         enabled=cache.enabled,
         stable_system_prompt=prefix.system,
         dynamic_system_prompt=join(dynamic, "system"),

@@ -1,7 +1,7 @@
 """Notes: how a change reaches the model without touching what was sent before."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fnv_hash_fast import fnv1a_32
 
@@ -38,8 +38,7 @@ def make_note(text: str, reason: NoteReason) -> Text:
     return Text(text=note_text(text, reason=reason), note=reason)
 
 
-@dataclass(frozen=True)
-class _Known:
+class _Known(NamedTuple):
     """What the model knows of one layer."""
 
     hash: int

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._adapter import Adapter
 from .._memory import digest
@@ -13,8 +12,7 @@ from .._tools import Tool
 _JSON_ONLY = "must be one JSON object that fits this JSON Schema, with no text around it"
 
 
-@dataclass(frozen=True)
-class OutputPlan:
+class OutputPlan(NamedTuple):
     field: dict[str, Any] | None = None
     standing_note: str = ""
     """About every reply. It is a layer's text, so it is sent once."""

@@ -1,13 +1,13 @@
 """Building the next request from the state. Nothing here does I/O or changes anything."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._adapter import Adapter, origin_of
 from .._contracts import Request
 from .._events import BreakReason, PrefixBreak
-from .._fingerprint import Location, Segment, SegmentHash, compare, fingerprint, without_settings
+from .._fingerprint import Location, Segment, SegmentHash, compare, without_settings
 from .._messages import Message, Text
+from .._model import trusted
 from .._state.records import Prefix, StateChange
 from .._state.state import State
 from .breaks import declared_reason, found_reason, with_blame
@@ -21,8 +21,7 @@ from .user_message import masked_tools, user_message
 _PLACEHOLDER = Message(role="user", parts=(Text(text="."),))  # No API takes a prewarm without a message.
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     given: PlanInput
     request: Request
     body: dict[str, Any]
@@ -44,7 +43,7 @@ class Plan:
 
     def on_stored_cache(self, seconds: int) -> "Plan":
         hint = self.request.prompt_cache.model_copy(update={"stored_seconds": seconds})
-        return replace(self, request=self.request.model_copy(update={"prompt_cache": hint}))
+        return self._replace(request=self.request.model_copy(update={"prompt_cache": hint}))
 
 
 def plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
@@ -57,10 +56,10 @@ def plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
     reason = reason or found_reason(state, adapter, given, first.location)
     _, rewritten_at = compare(without_settings(state.fingerprint), without_settings(first.fingerprint))
     if rewritten_at is not None:
-        given = replace(given, drop_bound=True)
+        given = given._replace(drop_bound=True)
     final = _draft(state, adapter, given, reason, previous_end=0)
     location = with_blame(final.location or first.location, state, given, final.prefix, final.segments)
-    return replace(final, prefix_break=PrefixBreak(declared=reason != "unknown", reason=reason, location=location))
+    return final._replace(prefix_break=PrefixBreak(declared=reason != "unknown", reason=reason, location=location))
 
 
 def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReason | None, previous_end: int) -> Plan:
@@ -82,7 +81,8 @@ def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReaso
 
     hint = stable_hint(state, prefix, adapter, given)
     hint = with_history(hint, state, adapter, given, previous_end, len(history))
-    request = Request.model_construct(  # Validation would walk the whole history again.
+    request = trusted(
+        Request,
         model=adapter.model,
         system="\n\n".join(filter(None, (hint.stable_system_prompt, hint.dynamic_system_prompt))),
         messages=prefix.user_messages + (history or (_PLACEHOLDER,)),
@@ -98,7 +98,7 @@ def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReaso
     )
     body = adapter.encode(request)
     segments = adapter.wire_format.segments(body) if adapter.wire_format else _neutral_segments(adapter, request)
-    hashes = fingerprint(segments if history else segments[:-1])
+    hashes = tuple(adapter._segment_hashes(segments if history else segments[:-1]))
     shared, location = compare(before.fingerprint, hashes)
     return Plan(given, request, body, prefix, change, len(history), segments, hashes, shared, location)
 

@@ -1,7 +1,6 @@
 """What the caller wants sent, with the layers already rendered."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._events import RequestKind
 from .._layers import RenderedLayer
@@ -11,8 +10,7 @@ from .._state.state import State
 from .output import OutputPlan
 
 
-@dataclass(frozen=True)
-class PlanInput:
+class PlanInput(NamedTuple):
     kind: RequestKind
     time: float
     parts: list[Part]

@@ -6,6 +6,7 @@ from .._adapter import Abilities, Adapter
 from .._events import BreakReason
 from .._layers import RenderedLayer, in_order
 from .._messages import Text, notes_in
+from .._model import trusted
 from .._state.records import Prefix, StateChange
 from .._state.state import State
 from .._tools import Tool
@@ -40,8 +41,10 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
     wanted = () if given.is_ask else state.tools
     needs_tools = tools_need_new_prefix(state, adapter.abilities(given.refused), wanted)
     new_tools = old is None or purge or stay_masked != masked or needs_tools
-    change = StateChange(
-        drop_bound=given.drop_bound or model_has_changed(state), drop_provider_blocks=given.drop_provider_blocks
+    change = trusted(
+        StateChange,
+        drop_bound=given.drop_bound or model_has_changed(state),
+        drop_provider_blocks=given.drop_provider_blocks,
     )
     if not new_layers and not new_tools:
         return change

@@ -3,6 +3,7 @@
 from .._adapter import Abilities, Adapter
 from .._layers import FIRST_LIVE_PRIORITY, RenderedLayer, in_order
 from .._messages import Message, Text
+from .._model import trusted
 from .._state.records import Prefix, Queued
 from .._state.state import State
 from .._tools import ToolChange
@@ -36,7 +37,7 @@ def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInpu
     if not parts:
         return None
 
-    message = Message(role="user", parts=tuple(parts), tool_change=change)
+    message = trusted(Message, role="user", parts=tuple(parts), tool_change=change)
     if abilities.notes_in_results or expected == "results":
         return carried_in_result(message)
     return message

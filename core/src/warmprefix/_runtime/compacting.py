@@ -1,7 +1,6 @@
 """Asking for a summary, in parts if the history no longer fits the window."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from .._contracts import Reply
@@ -30,7 +29,7 @@ def compact(session: Session, keep: int, prompt: str, options: Mapping[str, Any]
     if not cut:
         return None
     intent = Intent("ask", input_parts(prompt), options, is_summary=True)
-    summary = yield from _summarise_up_to(session, replace(state, added=()), cut, intent)
+    summary = yield from _summarise_up_to(session, state._replace(added=()), cut, intent)
     session.commit(replace_with_summary(state, cut, summary))
     return summary
 
@@ -50,7 +49,7 @@ def _summarise_up_to(session: Session, state: State, cut: int, intent: Intent) -
 def _summarise(session: Session, state: State, intent: Intent) -> Flow[str]:
     reply = yield from request(session, state, intent)
     if reply.tool_calls:
-        reply = yield from request(session, state, replace(intent, forbid_calls=True))
+        reply = yield from request(session, state, intent._replace(forbid_calls=True))
     if reply.stop_reason == "stop" and reply.text.strip():
         return reply.text
     error_class = _NoRoomError if _filled_the_window(session, reply) else ConversationError

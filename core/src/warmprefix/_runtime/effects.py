@@ -3,8 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from .._attempt import AttemptGuard
 from .._contracts import StreamEvent
@@ -12,8 +11,7 @@ from .._contracts import StreamEvent
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Effect:
+class Effect(NamedTuple):
     """One piece of I/O, in its sync and its async form."""
 
     run: Callable[[], Any]

@@ -1,6 +1,5 @@
 """Going without the features that a server refuses."""
 
-from dataclasses import replace
 from functools import partial
 
 from .._adapter import Adapter
@@ -46,8 +45,7 @@ class Fallbacks:
         return fallback
 
     def applied_to(self, given: PlanInput) -> PlanInput:
-        return replace(
-            given,
+        return given._replace(
             fell_back=True,
             refused=given.refused | self._dropped,
             drop_bound=given.drop_bound or _BOUND_BLOCKS in self._dropped,

@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from .._adapter import Adapter
@@ -9,7 +10,7 @@ from .._attempt import Attempt
 from .._contracts import Reply
 from .._memory import digest
 from .._prompt import edits
-from .._prompt.hint import has_expired
+from .._prompt.hint import has_expired, least_worth_sharing
 from .._prompt.plan import Plan, plan
 from .._state.state import State
 from .._threads import outside_collector
@@ -56,7 +57,8 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
         if attempt.stored_seconds is not None:
             planned = planned.on_stored_cache(attempt.stored_seconds)
 
-        reply = Reply(message=NO_MESSAGE)
+        if body is None:
+            reply = Reply(message=NO_MESSAGE)
         while body is not None:
             try:
                 bill.begin()
@@ -103,13 +105,12 @@ def _twin(state: State, adapter: Adapter, planned: Plan) -> Twin:
     cache = state.setup.config.prompt_cache
     coalesces = hint.enabled and cache.coalesce_seconds
     is_warm = planned.location is None and not has_expired(state, adapter, hint, planned.given.time)
-    return Twin(
-        digest(adapter.cache_owner, adapter.model, cache.scope),
-        adapter.profile,
-        planned.segments if coalesces else (),
-        adapter.lifetime(hint),
-        warm_segments=planned.shared if is_warm else 0,
-    )
+    segments = planned.segments if coalesces else []
+    if is_warm and sum(size for *_, size in planned.new_segments) < least_worth_sharing(adapter.profile):
+        # It writes nothing that is worth a wait. To others it only says that the stable part is still warm.
+        segments = list(takewhile(lambda each: each.section != "messages" or each.index < hint.stable_end, segments))
+    owner = digest(adapter.cache_owner, adapter.model, cache.scope)
+    return Twin(owner, adapter.profile, segments, adapter.lifetime(hint), planned.shared if is_warm else 0)
 
 
 def _is_worth_warming(state: State, adapter: Adapter, planned: Plan) -> bool:

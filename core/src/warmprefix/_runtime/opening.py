@@ -88,7 +88,7 @@ def _begin(given: Arguments) -> tuple[Archive, Resources]:
     blank = Setup(id=uuid.uuid4().hex, model=given.model or "", mode="chat", config=Config(), options={})
     system, messages = read_history(given.history)
     layers = {HISTORY_LAYER: RenderedLayer(id=HISTORY_LAYER, role="system", priority=0, text=system)} if system else {}
-    state = State(blank, layers=layers)
+    state = State.empty(blank)._replace(layers=layers)
     resources, setup = _apply(given, state)
     first = StateChange(
         setup=setup,
@@ -174,7 +174,7 @@ def _output(given: Arguments, old: Setup) -> Output | None:
 def fork(parent: Session, at: int | None) -> Session:
     state, old = parent.snapshot()
     route, setup = old.route_to(state.setup, state.setup.model, None, old.route.options)
-    first = edits.fork(replace(state, setup=setup), at)
+    first = edits.fork(state._replace(setup=setup), at)
     archive = Archive.begin(first).with_begun_calls(state.begun_calls)
     session = Session(archive, replace(old, route=route))
     session.reported_window = parent.reported_window

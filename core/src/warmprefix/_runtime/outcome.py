@@ -11,6 +11,7 @@ from .._events import Event, ModelError, ModelRequest, NoteSent, TokenUsage
 from .._failures import http_status
 from .._layers import RenderedLayer, in_order
 from .._messages import Message, detached_message, notes_in
+from .._model import trusted
 from .._prompt.hint import has_expired
 from .._prompt.input import admit_reply
 from .._prompt.plan import Plan
@@ -76,7 +77,8 @@ def _prompt_usage(reply: Reply) -> Usage:
 
 def _change(session: Session, state: State, planned: Plan, reply: Reply, caches_history: bool) -> StateChange:
     given = planned.given
-    sent = LastRequest(
+    sent = trusted(
+        LastRequest,
         time=given.time,
         shared=planned.shared,
         new=planned.new_segments,
@@ -153,7 +155,8 @@ def _stable_tokens(planned: Plan) -> int:
 def _events(adapter: Adapter, planned: Plan, reply: Reply) -> list[Event]:
     hint = planned.request.prompt_cache
     events: list[Event] = [
-        ModelRequest(
+        trusted(
+            ModelRequest,
             kind=planned.given.kind,
             stable_prefix_key=hint.stable_prefix_key,
             lifetime_seconds=adapter.lifetime(hint),
@@ -166,10 +169,10 @@ def _events(adapter: Adapter, planned: Plan, reply: Reply) -> list[Event]:
     for note in (note for message in kept for note in notes_in(message)):
         if note.note:
             data = note.text.encode()
-            events.append(NoteSent(reason=note.note, layer=note.layer, hash=fnv1a_32(data), size=len(data)))
+            events.append(trusted(NoteSent, reason=note.note, layer=note.layer, hash=fnv1a_32(data), size=len(data)))
     if planned.prefix_break:
         events.append(planned.prefix_break)
-    events.append(TokenUsage(usage=reply.usage, verdict=reply.verdict, diagnosis=reply.diagnosis))
+    events.append(trusted(TokenUsage, usage=reply.usage, verdict=reply.verdict, diagnosis=reply.diagnosis))
     return events
 
 

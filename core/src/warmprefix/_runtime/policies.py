@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from .._contracts import Reply
@@ -119,7 +118,7 @@ def _request(session: Session, intent: Intent) -> Flow[Reply]:
 
 def _with_room(intent: Intent, send: Send) -> Intent:
     rooms = [room for room in (intent.result_bytes, send.result_bytes) if room is not None]
-    return replace(intent, result_bytes=min(rooms, default=None))
+    return intent._replace(result_bytes=min(rooms, default=None))
 
 
 def _perform(session: Session, action: Action) -> Flow[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._contracts import PromptCacheHint
 from .._messages import Part
+from .._model import trusted
 from .._policy import Policy, Step
 from .fallbacks import refusals_of
 from .session import Session
@@ -31,7 +32,7 @@ def ttl_seconds(session: Session) -> int:
 def last_entry_hint(session: Session, ttl: int) -> PromptCacheHint:
     """For asking the adapter about the entry that the last request left."""
     refused = refusals_of(session.resources.adapter).features()
-    return PromptCacheHint(ttl_seconds=ttl, refused=refused, stored_seconds=session.state.sent.stored_seconds)
+    return trusted(PromptCacheHint, ttl_seconds=ttl, refused=refused, stored_seconds=session.state.sent.stored_seconds)
 
 
 def make_step(

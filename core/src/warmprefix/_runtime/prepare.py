@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._adapter import Adapter
 from .._config import PromptCacheConfig
@@ -34,8 +33,7 @@ _NOT_RUN = "This call has not run yet."
 _RERENDER_AFTER = ("refresh", "rebuild", "compact", "model")
 
 
-@dataclass(frozen=True)
-class Intent:
+class Intent(NamedTuple):
     """What the caller asked for."""
 
     kind: RequestKind
@@ -115,8 +113,10 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
 
 def with_expiry(session: Session, intent: Intent) -> Intent:
     ttl = ttl_seconds(session)
-    gone = caches_are_gone(session.state, session.resources.adapter, last_entry_hint(session, ttl), time.time())
-    return replace(intent, ttl_seconds=ttl, caches_were_gone=gone)
+    state, adapter = session.state, session.resources.adapter
+    may_tidy = intent.kind == "prewarm" or starts_turn([*state.added, *intent.parts])
+    gone = may_tidy and caches_are_gone(state, adapter, last_entry_hint(session, ttl), time.time())
+    return intent._replace(ttl_seconds=ttl, caches_were_gone=gone)
 
 
 def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) -> tuple[ToolResult, ...]:
@@ -129,7 +129,7 @@ def with_output_replanned(given: PlanInput, state: State, resources: Resources, 
     """For a retry: the API's own field may be what was refused."""
     output = _output_plan(state, resources, intent, given.refused)
     settings_hash = _settings_hash(state, resources.adapter, given.options, output)
-    return replace(given, output=output, settings_hash=settings_hash)
+    return given._replace(output=output, settings_hash=settings_hash)
 
 
 def _output_plan(state: State, resources: Resources, intent: Intent, refused: frozenset[str]) -> OutputPlan:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._adapter import Adapter
 from .._config import Config
@@ -49,8 +49,7 @@ class Resources:
         return route_to(model, client, options, setup=setup, old=self.route, config=self.config, plugins=self.plugins)
 
 
-@dataclass(frozen=True)
-class LastSend:
+class LastSend(NamedTuple):
     """What a ping repeats. It holds for as long as `record` is the state's last request."""
 
     record: LastRequest

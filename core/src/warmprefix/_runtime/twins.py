@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from itertools import accumulate, compress, count
@@ -64,21 +64,21 @@ class Twin:
         self._leader: _Writer | None = None
 
         # Running sums give every prefix a key in one quick pass. The weights make order count.
-        digests = list(accumulate(map(mul, map(_hash_of, segments), count(1)), initial=owner))
-        self._entries = {end: digests[end] for end in _entry_ends(segments)}
+        sums = list(accumulate(map(mul, map(_hash_of, segments), count(1)), initial=0))
+        self._entries = {end: owner + sums[end] for end in _entry_ends(segments)}
 
         warm_end = min(warm_segments, len(segments))
         least = least_worth_sharing(profile)
         if sum(map(_size_of, segments[warm_end:])) >= least:
-            self._join(segments, digests, warm_end, least)
+            self._join(segments, lambda end: owner + sums[end], warm_end, least)
 
-    def _join(self, segments: Sequence[Segment], digests: list[int], warm_end: int, least: int) -> None:
+    def _join(self, segments: Sequence[Segment], key_of: Callable[[int], int], warm_end: int, least: int) -> None:
         """Become the writer of each entry that is worth a wait, or else follow the one that there is."""
         self._as_writer = _Writer()
         recent = range(max(len(segments) - _LOOKBACK_SEGMENTS, 1), len(segments) + 1)
         with self._writing.lock:
             for end in (*self._entries, *recent):
-                if end > warm_end and digests[end] in _warm:
+                if end > warm_end and key_of(end) in _warm:
                     warm_end = end
             for end, key in self._entries.items():
                 if sum(map(_size_of, segments[warm_end:end])) < least:

@@ -28,7 +28,7 @@ class Archive:
     @classmethod
     def begin(cls, first: StateChange) -> "Archive":
         assert first.setup is not None
-        return cls(State(first.setup)).after(first)
+        return cls(State.empty(first.setup)).after(first)
 
     @classmethod
     def of(cls, saved: Saved) -> "Archive":
@@ -55,7 +55,7 @@ class Archive:
 
     def with_begun_calls(self, wire_ids: Iterable[str]) -> "Archive":
         """That is not saved: to a later process, any call may have begun."""
-        return replace(self, state=replace(self.state, begun_calls=self.state.begun_calls.union(wire_ids)))
+        return replace(self, state=self.state._replace(begun_calls=self.state.begun_calls.union(wire_ids)))
 
     def following(self, journal: Journal, end: End, saved: Saved | None) -> "Archive":
         """Bring the journal that was read as `saved` up to date, and keep it so."""

@@ -13,7 +13,7 @@ from .._config import Config
 from .._fingerprint import SegmentHash
 from .._layers import Mode, RenderedLayer, Role, join
 from .._messages import Message, NoteReason, Part, Text, ToolResult
-from .._model import Frozen, unstored_default
+from .._model import Frozen, trusted, unstored_default
 from .._output import OutputSchema
 from .._tools import Tool
 from .._usage import Usage
@@ -144,7 +144,7 @@ class Place(Frozen):
     """The tag of the record before."""
 
     def next(self) -> "Place":
-        return Place(number=self.number + 1, tag=secrets.token_hex(4), after=self.tag)
+        return trusted(Place, number=self.number + 1, tag=secrets.token_hex(4), after=self.tag)
 
 
 class StateChange(Frozen):

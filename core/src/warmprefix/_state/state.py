@@ -1,9 +1,9 @@
 """A conversation's state: an immutable value, advanced by the same records that are saved."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from .._fingerprint import SegmentHash
 from .._layers import RenderedLayer
@@ -18,21 +18,20 @@ SUMMARY_HEADING = "A summary of the conversation so far:\n"
 _GO_ON = Text(text="(Continue.)", note="supplement")
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     setup: Setup
+    usage: Usage
+    sent: LastRequest
     tools: tuple[Tool, ...] = ()
     """The tools that the user wants on offer now."""
     queued: tuple[Queued, ...] = ()
     prefix: Prefix | None = None
-    layers: dict[str, RenderedLayer] = field(default_factory=dict)
+    layers: Mapping[str, RenderedLayer] = MappingProxyType({})
     """As they were last rendered."""
     rebuilding_layers: tuple[str, ...] = ()
     messages: tuple[Message, ...] = ()
     added: tuple[Part, ...] = ()
     turn: int = 0
-    usage: Usage = field(default_factory=Usage)
-    sent: LastRequest = field(default_factory=LastRequest)
 
     # These follow from the records, and are not stored themselves.
     fingerprint: tuple[SegmentHash, ...] = ()
@@ -52,11 +51,15 @@ class State:
 
     # These are read off the messages, so that they stay true when history is cut or compacted.
     turn_input: str = ""
-    delivered: dict[str, Text] = field(default_factory=dict)
+    delivered: Mapping[str, Text] = MappingProxyType({})
     """Each layer's latest note."""
     wire_ids: frozenset[str] = frozenset()
     added_tools: tuple[Tool, ...] = ()
     masked_tools: frozenset[str] = frozenset()
+
+    @classmethod
+    def empty(cls, setup: Setup) -> "State":
+        return cls(setup, Usage(), LastRequest())
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -185,7 +188,9 @@ class _Draft:
                 self._fields["has_sent"] = True
 
     def _index(self) -> dict[str, Any]:
-        known = State(self._setup, turn_input=self._summarised_input) if self._index_is_stale else self._start
+        known = self._start
+        if self._index_is_stale:
+            known = State.empty(self._setup)._replace(turn_input=self._summarised_input)
         new_messages = self._messages[len(known.messages) :]
         delivered = dict(known.delivered)
         added_tools = known.added_tools
@@ -218,8 +223,7 @@ class _Draft:
 
     def finish(self) -> State:
         self._share_tools()
-        return replace(
-            self._start,
+        return self._start._replace(
             setup=self._setup,
             queued=self._queued,
             layers=self._layers,

@@ -140,7 +140,7 @@ def from_lines(text: str, source: str, start: Saved | None = None) -> Saved:
 def _state_before(changes: list[StateChange], source: str) -> State:
     if not changes or changes[0].setup is None:
         raise StorageError(f"{source} is cut short: it lacks its first record. Restore it.")
-    return State(changes[0].setup)
+    return State.empty(changes[0].setup)
 
 
 def _from_line(line: str, where: str) -> StateChange:

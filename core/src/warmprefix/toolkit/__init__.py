@@ -25,7 +25,7 @@ from .._verdict import judge
 from .._wire_format import CacheUse, ReplyUsage, StoredCache, System, WireFormat, latest_fields
 from ._collector import EventCollector
 from ._file_urls import document_from_url, image_from_url
-from ._media import file_as_text, media_type_of
+from ._media import file_as_text, is_false_image, media_type_of
 from ._names import respell
 from ._schemas import closed_schema, object_schema, rewrite_schema, trimmed_schema, upgraded_schema, visit_schema
 from ._sdk import Body, SdkAdapter
@@ -78,6 +78,7 @@ __all__ = [
     "http_status",
     "image_from_url",
     "installed_formats",
+    "is_false_image",
     "is_text_type",
     "judge",
     "latest_fields",

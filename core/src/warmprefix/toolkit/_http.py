@@ -14,11 +14,12 @@ def observe(http_client: Any) -> None:
     hooks = getattr(http_client, "event_hooks", None)
     if not isinstance(hooks, dict):
         return
+    if _on_request in hooks["request"] or _on_async_request in hooks["request"]:
+        return
     is_async = iscoroutinefunction(http_client.send)
     on_request, on_response = (_on_async_request, _on_async_response) if is_async else (_on_request, _on_response)
-    if on_request not in hooks["request"]:
-        hooks["response"].insert(0, on_response)  # The user's own may raise.
-        hooks["request"].append(on_request)
+    hooks["response"].insert(0, on_response)  # The user's own may raise.
+    hooks["request"].append(on_request)
 
 
 def _on_request(_: Any) -> None:

@@ -1,10 +1,13 @@
 """What a file really is, and what to send in its place to an API that cannot take it."""
 
+import re
+
 from .._messages import File, is_text_type
 from .._text import defuse
 
 _USUAL_NAMES = {"image/jpg": "image/jpeg", "image/apng": "image/png"}
 _LONGEST_LABEL = 200
+_STARTS_AS_TEXT = re.compile(rb"[\t\r\n -~]{32}")
 
 
 def media_type_of(file: File) -> str:
@@ -20,6 +23,11 @@ def media_type_of(file: File) -> str:
         return stated
     found = _plain(filetype.guess_mime(file.data) or stated)
     return found if _is_image_or_pdf(found) or _is_image_or_pdf(stated) else stated
+
+
+def is_false_image(file: File) -> bool:
+    """Whether it is said to be an image and begins as text, as a failed download's error page does."""
+    return file.media_type.lower().startswith("image/") and _STARTS_AS_TEXT.match(file.data or b"") is not None
 
 
 def file_as_text(file: File) -> str:

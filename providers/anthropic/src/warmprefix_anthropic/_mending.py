@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from operator import is_
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import file_as_text, media_type_of, respell
+from warmprefix.toolkit import file_as_text, is_false_image, media_type_of, respell
 
 from ._blocks import CONTAINER, THINKING, text_block
 from ._schemas import tool_schema
@@ -20,7 +20,6 @@ FAILED = "(error)"
 _LONGEST_NAME = 128
 _is_plain_word = re.compile(r"[a-zA-Z0-9_-]{1,64}").fullmatch  # Legal as any name or id, and quick to tell.
 _FILE_TYPES = {"image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf"}
-_starts_as_text = re.compile(rb"[\t\r\n -~]{32}").match  # No picture does, but a failed download's error page may.
 _NO_CONTENT = Text(text="(no content)")
 _FAILED = Text(text=FAILED)
 
@@ -120,7 +119,7 @@ def _is_readable(file: File, media_type: str) -> bool:
         return of_known_type and file.url.lower().startswith(("http://", "https://"))
     if not file.data or file.data.isspace():
         return False
-    if media_type.startswith("image/") and _starts_as_text(file.data):
+    if is_false_image(file):
         return False
     return media_type in _FILE_TYPES or media_type.startswith("text/")
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import ModelProfile, file_as_text, media_type_of, respell
+from warmprefix.toolkit import ModelProfile, file_as_text, is_false_image, media_type_of, respell
 
 from ._schemas import tool_schema
 from ._wire import Json
@@ -20,7 +20,6 @@ _IMAGES_AND_PDF = re.compile(r"image/(png|jpeg|webp|heic|heif|gif|avif)|applicat
 _OTHER_MEDIA = re.compile(r"(audio|video|text)/.+")
 _NOT_ON_VERTEX = re.compile(r"application/(json|rtf|x-javascript|x-typescript|x-python-code|x-ipynb\+json)")
 _TYPES_IN_RESPONSES = {"image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain"}
-_starts_as_text = re.compile(rb"[\t\r\n -~]{32}").match  # No picture does, but a failed download's error page may.
 
 
 def wire_name(name: str) -> str:
@@ -112,8 +111,7 @@ class Mender:
         if file.url is not None and not file.media_type:
             return file  # The server finds out the type of a link.
         true_type = media_type_of(file)
-        is_false_image = true_type.startswith("image/") and _starts_as_text(file.data or b"")
-        if file.data != b"" and not is_false_image:
+        if file.data != b"" and not is_false_image(file):
             # Sound and video have many names for one format, so for those the stated one is the safer.
             if _IMAGES_AND_PDF.fullmatch(true_type) or (self._takes(true_type) and not self._takes(file.media_type)):
                 return file.model_copy(update={"media_type": true_type})

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import file_as_text, media_type_of, respell
+from warmprefix.toolkit import file_as_text, is_false_image, media_type_of, respell
 
 from ._client_tools import awaits_answer, client_call_type
 from ._dialects import Dialect, IdRule
@@ -34,7 +34,6 @@ _RESPONSES_DOCUMENTS = re.compile(
     r"|vnd\.(ms-|openxmlformats-|oasis\.|apple\.))|message/rfc822"
 )
 
-_starts_as_text = re.compile(rb"[\t\r\n -~]{32}").match  # No picture does, but a failed download's error page may.
 _respell = lru_cache(maxsize=1024)(respell)
 
 
@@ -119,7 +118,7 @@ class Mender(ABC):
         media_type = media_type_of(file)
         if media_type != file.media_type:
             file = file.model_copy(update={"media_type": media_type})
-        if file.is_image and _starts_as_text(file.data or b""):
+        if is_false_image(file):
             is_taken = False
         elif file.is_image:
             known_types = self._dialect.image_types
