@@ -28,6 +28,9 @@ def send(session: Session, intent: Intent) -> Flow[Reply]:
     """The caller holds the session."""
     before = session.state
     overflows = session.overflows
+    if session.resources.policies:  # Before one spends anything on it.
+        check_can_send(session, intent)
+        intent = intent._replace(checked=(before, checked_input(before, intent)))
     try:
         return (yield from _inside(session, with_expiry(session, intent), 0))
     except BaseException as error:
@@ -79,9 +82,6 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
                 logger.exception("The policy %r failed after its send", policy)
                 break
 
-            if not reply and not isinstance(action, Send):  # So that nothing is spent on a send that cannot be made.
-                check_can_send(session, intent)
-                checked_input(session.state, intent)
             result, error = None, None
             try:
                 if not isinstance(action, Send):

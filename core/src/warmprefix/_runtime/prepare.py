@@ -43,6 +43,8 @@ class Intent(NamedTuple):
     stream: StreamSource | None = None
     is_summary: bool = False
     forbid_calls: bool = False
+    checked: tuple[State, list[Part]] | None = None
+    """The input, as it was checked against that state."""
     ttl_seconds: int | None = None
     """The lifetime to ask for, once the policies have been asked."""
     caches_were_gone: bool = False
@@ -55,6 +57,8 @@ def checked_input(state: State, intent: Intent) -> list[Part]:
     """What was added and what is given, behind one result for each open call."""
     if intent.kind == "prewarm":
         return []
+    if intent.checked and intent.checked[0] is state:
+        return intent.checked[1]
     parts = escaped([*state.added, *intent.parts]) if state.added else intent.parts
     if not parts and not state.messages:
         raise ConversationError("There is nothing to continue from. Send some text first.")
