@@ -1,6 +1,7 @@
 """A correct adapter for a made-up protocol, and its contract suite."""
 
 from warmprefix import Adapter, File, Message, Opaque, Reply, Text, ToolCall, ToolResult, Usage, hookimpl
+from warmprefix.toolkit import CacheFallback, error_text
 from warmprefix_testing import AdapterContract
 
 
@@ -52,6 +53,26 @@ class Acme(Adapter):
         )
 
 
+class Marking(Acme):
+    """With a cache field that a server may refuse, and a prewarm."""
+
+    def encode(self, request):
+        body = super().encode(request)
+        if self.marks(request.prompt_cache):
+            body["keep_until"] = request.prompt_cache.current_end
+        if request.prewarm:
+            body["limit"] = 1
+        return body
+
+    def marks(self, hint):
+        return hint.enabled and "keeping" not in hint.refused
+
+    def recover(self, error):
+        if "keep_until" in error_text(error):
+            return CacheFallback(feature="keeping", reason="refused")
+        return None
+
+
 class AcmeContract(AdapterContract):
     model = "acme:one"
     plugins = [Announce(Acme)]
@@ -71,11 +92,3 @@ class AcmeContract(AdapterContract):
             }
 
         return server
-
-
-class FullAcmeContract(AcmeContract):
-    supports_files = True
-    supports_error_flags = True
-    reports_cache_writes = True
-    reports_cut_replies = True
-    mends_history = True

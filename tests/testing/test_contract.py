@@ -1,27 +1,15 @@
 """The contract suite on adapters that must pass it, and on wrong variants of the manual's example."""
 
-import importlib.util
-
-import httpx2
 import pytest
 
-from support import ROOT
-from testing.acme import Acme, AcmeContract, Announce, FullAcmeContract
+from testing.acme import Acme, AcmeContract, Announce, Marking
+from testing.plain import PlainAdapter, PlainContract
 from warmprefix import Text
 from warmprefix_testing import AdapterContract
-
-spec = importlib.util.spec_from_file_location("plain_adapter", ROOT / "docs/examples/plain-adapter/plain_adapter.py")
-plain_adapter = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(plain_adapter)
 
 
 class Ours(AdapterContract):
     min_hit_ratio = 0.7
-    supports_files = True
-    supports_error_flags = True
-    reports_cache_writes = True
-    reports_cut_replies = True
-    mends_history = True
 
     @pytest.fixture
     def emulator(self, emulator):
@@ -73,21 +61,18 @@ class TestGemini(Ours):
     model = "gemini:gemini-3-pro"
 
 
-class TestExample(AdapterContract):
-    model = "plain:local-model"
-    plugins = [plain_adapter]
-    min_hit_ratio = 0.7
-
-    def client(self, emulator):
-        return httpx2.Client(transport=emulator.transport, base_url="http://emulator.invalid")
+class TestExample(PlainContract):
+    supports_error_flags = False
+    reports_cut_replies = False
+    mends_history = False
 
 
 class TestOwnProtocol(AcmeContract):
     pass
 
 
-class TestOwnProtocolWithEveryCheck(FullAcmeContract):
-    pass
+class TestOwnProtocolWithCacheFields(AcmeContract):
+    plugins = [Announce(Marking)]
 
 
 class OneString(Acme):
@@ -98,11 +83,12 @@ class OneString(Acme):
 
 class TestTextCompletionWithoutTools(AcmeContract):
     plugins = [Announce(OneString)]
+    supports_files = False
     supports_tools = False
 
 
 def test_an_adapter_that_closes_the_client_fails(emulator):
-    class Closes(plain_adapter.PlainAdapter):
+    class Closes(PlainAdapter):
         def close(self):
             self.client.close()
 
@@ -117,10 +103,3 @@ def test_an_adapter_that_sets_no_markers_misses_the_floor(emulator):
     suite.model = "plain:anthropic/claude-opus-5-5"  # Behind a gateway, Claude caches only at markers.
     with pytest.raises(AssertionError, match="provider_miss"):
         suite.test_the_prefix_holds_with_caching_on(emulator)
-
-
-def test_an_adapter_that_mends_nothing_fails_if_it_says_that_it_does(emulator):
-    suite = TestExample()
-    suite.mends_history = True
-    with pytest.raises(AssertionError, match="After a call without a name"):
-        suite.test_a_bad_reply_can_be_sent_back(emulator)

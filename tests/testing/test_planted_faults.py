@@ -1,14 +1,16 @@
 """Adapters with one fault each, which the contract suite must catch."""
 
 import json
+import re
 import time
 
 import httpx2
 import pytest
 
-from testing.acme import Acme, AcmeContract, Announce, FullAcmeContract
+from testing.acme import Acme, AcmeContract, Announce, Marking
+from testing.plain import PlainAdapter, PlainContract
 from warmprefix import File, Text, ToolCall, ToolResult, Usage
-from warmprefix.toolkit import Segment
+from warmprefix.toolkit import CacheFallback, Overflow, ReplyUsage, Segment, WireFormat
 
 
 class StampsTheTime(Acme):
@@ -73,16 +75,29 @@ class StreamsWithoutUsage(Acme):
         yield from (reply.text, reply.model_copy(update={"usage": Usage()}))
 
 
-class HashesOnlyToolNames(Acme):
+class AcmeFormat(WireFormat):
+    def read_usage(self, events):
+        return ReplyUsage(Usage())
+
+
+class OnlyToolNames(AcmeFormat):
     def segments(self, body):
         tools = Segment.of("tools", 0, [tool["name"] for tool in body["tools"]])
         turns = [Segment.of("messages", n, turn) for n, turn in enumerate(body["turns"])]
         return [tools, Segment.of("system", 0, body["preamble"]), *turns]
 
 
-class HashesHistoryAsOne(Acme):
+class HashesOnlyToolNames(Acme):
+    wire_format = OnlyToolNames("one")
+
+
+class HistoryAsOne(AcmeFormat):
     def segments(self, body):
         return [Segment.of("messages", 0, body)]
+
+
+class HashesHistoryAsOne(Acme):
+    wire_format = HistoryAsOne("one")
 
 
 class ReplaysForeignBlocks(Acme):
@@ -125,8 +140,7 @@ class SendsOneTool(Acme):
 
 class DropsTheDynamicBlock(Acme):
     def encode(self, request):
-        stable, _ = request.system_blocks
-        return super().encode(request) | {"preamble": stable}
+        return super().encode(request) | {"preamble": request.system_parts[0]}
 
 
 class CutsTheSystemText(Acme):
@@ -196,12 +210,12 @@ class DropsFilesInResults(Acme):
         return super().item(part) | {"content": part.text} if isinstance(part, ToolResult) else super().item(part)
 
 
-class DropsCacheWrites(Acme):
+class DropsCacheWrites(Marking):
     def decode(self, raw):
         return super().decode(raw | {"written": None})
 
 
-class DropsAllCacheFigures(Acme):
+class DropsAllCacheFigures(Marking):
     def decode(self, raw):
         return super().decode(raw | {"fresh": raw["fresh"] + (raw["read"] or 0), "read": None, "written": None})
 
@@ -216,7 +230,85 @@ class RunsCutCalls(Acme):
         return super().decode(raw | {"stop": "stop"}).model_copy(update={"stop_reason": raw["stop"]})
 
 
-CAUGHT_BY_DEFAULT = [
+class LosesTheServersWords(Acme):
+    def call(self, body):
+        try:
+            return super().call(body)
+        except httpx2.HTTPError:
+            raise RuntimeError("The request failed.") from None
+
+
+class TakesAnyErrorForAnOverflow(Acme):
+    def overflow(self, error):
+        return Overflow()
+
+
+class TakesThePromptsSizeForTheLimit(Acme):
+    def overflow(self, error):
+        return Overflow(limit=max(map(int, re.findall(r"\d+", error.response.text))))
+
+
+class KnowsNoRefusal(Marking):
+    def recover(self, error):
+        return None
+
+
+class IgnoresWhatIsRefused(Marking):
+    def marks(self, hint):
+        return hint.enabled
+
+
+class DropsAnotherField(Marking):
+    def encode(self, request):
+        hint = request.prompt_cache
+        return super().encode(request) | {"retried": bool(hint.refused)}
+
+    def marks(self, hint):
+        return hint.enabled
+
+
+class RetriesByItself(Marking):
+    def call(self, body):
+        try:
+            return super().call(body)
+        except httpx2.HTTPError:
+            return super().call({name: value for name, value in body.items() if name != "keep_until"})
+
+
+class RemembersTooSoon(Marking):
+    was_refused = False
+
+    def marks(self, hint):
+        return hint.enabled and not self.was_refused
+
+    def recover(self, error):
+        self.was_refused = True
+        return super().recover(error)
+
+
+class RecoversFromAnything(Marking):
+    def recover(self, error):
+        return CacheFallback(feature="keeping", reason="refused")
+
+
+class PrewarmsWithoutTools(Marking):
+    def encode(self, request):
+        return super().encode(request.model_copy(update={"tools": ()}) if request.prewarm else request)
+
+
+class PrewarmsAtLength(PlainAdapter):
+    def encode(self, request):
+        return super().encode(request) | ({"max_tokens": 200} if request.prewarm else {})
+
+
+class PrewarmsAnotherPrompt(PlainAdapter):
+    def encode(self, request):
+        if not request.prewarm:
+            return super().encode(request)
+        return super().encode(request.model_copy(update={"system": f"Say OK. {request.system}"})) | {"max_tokens": 1}
+
+
+ALWAYS_CAUGHT = [
     (StampsTheTime, "encode_is_pure", r"differ at body\['preamble'\]"),
     (DropsNotes, "the_whole_prompt_is_sent_in_order", "lacks 'note-of-turn-1'"),
     (NotesBeforeResults, "the_whole_prompt_is_sent_in_order", "'queued-note' was sent ahead of 'result-1'"),
@@ -247,20 +339,46 @@ CAUGHT_BY_DEFAULT = [
     (DropsPastTextBesideCalls, "tool_steps_are_sent_whole", "text beside a call"),
     (SendsOnePartOfAResult, "tool_steps_are_sent_whole", "result's later parts"),
     (LosesTextBesideCalls, "tool_calls_are_decoded", "text beside the calls"),
+    (TakesAnyErrorForAnOverflow, "an_error_reaches_the_caller", "for a full window"),
+    (RecoversFromAnything, "an_error_reaches_the_caller", "hid it"),
 ]
-CAUGHT_ON_REQUEST = [
-    (DropsErrorFlags, "error_flags_are_sent", "that a tool failed"),
-    (DropsFiles, "files_are_sent", "lacks 'iVBOR"),
-    (DropsFilesInResults, "files_are_sent", "lacks 'iVBOR"),
-    (DropsCacheWrites, "cache_writes_are_reported", r"read and written are \(0, 0\)"),
-    (DropsAllCacheFigures, "cache_writes_are_reported", r"read and written are \(0, 0\)"),
-    (HidesCuts, "a_cut_reply_says_so", "not 'length'"),
-    (RunsCutCalls, "a_cut_reply_says_so", "has no error"),
-]
+CAUGHT_UNLESS_TURNED_OFF = {
+    "supports_error_flags": [(DropsErrorFlags, "error_flags_are_sent", "that a tool failed")],
+    "supports_files": [
+        (DropsFiles, "files_are_sent", "lacks 'iVBOR"),
+        (DropsFilesInResults, "files_are_sent", "lacks 'iVBOR"),
+    ],
+    "reports_cache_writes": [
+        (DropsCacheWrites, "cache_writes_are_reported", r"read and written are \(0, 0\)"),
+        (DropsAllCacheFigures, "cache_writes_are_reported", r"read and written are \(0, 0\)"),
+    ],
+    "reports_cut_replies": [
+        (HidesCuts, "a_cut_reply_says_so", "not 'length'"),
+        (RunsCutCalls, "a_cut_reply_says_so", "has no error"),
+    ],
+    "mends_history": [(PlainAdapter, "a_bad_reply_can_be_sent_back", "After a call without a name")],
+    "reports_overflow": [
+        (LosesTheServersWords, "an_overflow_is_recognised", "does not know RuntimeError"),
+        (TakesThePromptsSizeForTheLimit, "an_overflow_is_recognised", "gave a limit of"),
+    ],
+    "drops_refused_features": [
+        (KnowsNoRefusal, "a_refused_feature_is_dropped", "'keep_until' failed the request"),
+        (IgnoresWhatIsRefused, "a_refused_feature_is_dropped", "'keep_until' failed the request"),
+        (DropsAnotherField, "a_refused_feature_is_dropped", "one retry without it"),
+        (RetriesByItself, "a_refused_feature_is_dropped", "no event says so"),
+        (RemembersTooSoon, "a_refusal_counts_only_if_the_retry_works", "though the retry failed"),
+    ],
+    "supports_prewarm": [
+        (PrewarmsWithoutTools, "a_prewarm_keeps_the_prefix", "lacks 'tool-description'"),
+        (PrewarmsAtLength, "a_prewarm_is_cheap_and_is_read", r"generated \d+ tokens"),
+        (PrewarmsAnotherPrompt, "a_prewarm_is_cheap_and_is_read", "read 0 of"),
+    ],
+}
 
 
-def run_check(suite, adapter, check, emulator):
-    suite.plugins = [Announce(adapter)]
+def run_check(adapter, check, emulator, **flags):
+    suite = PlainContract() if adapter.name == "plain" else AcmeContract()
+    vars(suite).update(flags, plugins=[Announce(adapter)])
     test = getattr(suite, f"test_{check}")
     if check == "unreported_cache_figures_are_not_zero":
         test()
@@ -268,15 +386,41 @@ def run_check(suite, adapter, check, emulator):
         test(emulator)
 
 
-@pytest.mark.parametrize(("adapter", "check", "message"), CAUGHT_BY_DEFAULT)
-def test_a_fault_is_caught_by_default(emulator, adapter, check, message):
-    with pytest.raises((AssertionError, json.JSONDecodeError), match=message):
-        run_check(AcmeContract(), adapter, check, emulator)
+def failure_of(adapter, check, emulator):
+    """A skip must fail the test here, and not skip it."""
+    with pytest.raises((AssertionError, json.JSONDecodeError, pytest.skip.Exception)) as caught:
+        run_check(adapter, check, emulator)
+    assert caught.type is not pytest.skip.Exception
+    return caught
 
 
-@pytest.mark.parametrize(("adapter", "check", "message"), CAUGHT_ON_REQUEST)
-def test_a_gap_is_caught_only_on_request(emulator, adapter, check, message):
-    with pytest.raises(pytest.skip.Exception):
-        run_check(AcmeContract(), adapter, check, emulator)
-    with pytest.raises(AssertionError, match=message):
-        run_check(FullAcmeContract(), adapter, check, emulator)
+@pytest.mark.parametrize(("adapter", "check", "message"), ALWAYS_CAUGHT)
+def test_a_fault_is_caught(emulator, adapter, check, message):
+    failure_of(adapter, check, emulator).match(message)
+
+
+@pytest.mark.parametrize(
+    ("flag", "adapter", "check", "message"),
+    [(flag, *fault) for flag, faults in CAUGHT_UNLESS_TURNED_OFF.items() for fault in faults],
+)
+def test_a_gap_is_caught_with_the_flag_that_turns_its_check_off(emulator, flag, adapter, check, message):
+    with pytest.raises(pytest.skip.Exception, match=flag):
+        run_check(adapter, check, emulator, **{flag: False})
+    failure = failure_of(adapter, check, emulator)
+    failure.match(message)
+    failure.match(f"set `{flag} = False`")
+
+
+@pytest.mark.parametrize(
+    ("adapter", "check", "reason"),
+    [
+        (PlainAdapter, "files_are_sent", "refuses files"),
+        (PlainAdapter, "a_prewarm_is_cheap_and_is_read", "ignores request.prewarm"),
+        (Marking, "a_prewarm_is_cheap_and_is_read", "made up"),
+        (Acme, "cache_writes_are_reported", "no writes to bill"),
+        (Acme, "a_refused_feature_is_dropped", "no cache fields"),
+    ],
+)
+def test_what_an_adapter_lacks_is_skipped_with_a_reason(emulator, adapter, check, reason):
+    with pytest.raises(pytest.skip.Exception, match=reason):
+        run_check(adapter, check, emulator)

@@ -4,7 +4,7 @@ from typing import Any
 
 from warmprefix import File, Layer, Message, Text, Tool, ToolCall, ToolResult
 
-from ._emulator import Turn
+from .._emulator import Turn
 
 # Above every provider's minimum.
 RULES = "stable-system-text " + "Keep to the rules. " * 1400 + "end-of-system-text"
