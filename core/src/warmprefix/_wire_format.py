@@ -13,7 +13,7 @@ from ._config import Config
 from ._contracts import PromptCacheHint
 from ._events import CacheFallback
 from ._failures import error_text, http_status, read_overflow
-from ._fingerprint import Segment
+from ._fingerprint import Section, Segment
 from ._messages import Message
 from ._models import find_profile
 from ._profile import ModelProfile
@@ -77,8 +77,13 @@ class WireFormat(ABC):
     """That of its entry point, and of its adapter."""
     paths: ClassVar[tuple[str, ...]]
     """Patterns for the path of a model request. A group named `model` holds the model, where the body does not."""
+    model_field: ClassVar[str] = "model"
+    """Where a body names its model, if the path does not."""
     history_field: ClassVar[str] = "messages"
     system_fields: ClassVar[tuple[str, ...]] = ()
+    tools_field: ClassVar[str] = "tools"
+    text_fields: ClassVar[tuple[str, ...]] = ("text", "content")
+    """Where a message or a block has its text, or the blocks that hold it."""
     server_history_fields: ClassVar[tuple[str, ...]] = ()
     """With one of these, the server holds a part of the prompt that the body does not show."""
     marker_fields: ClassVar[tuple[str, ...]] = ()
@@ -107,8 +112,11 @@ class WireFormat(ABC):
 
     @classmethod
     def likeness(cls, body: Json, response: Any) -> int:
-        """For logs without URLs: 0 if the body is not of this API, 1 if it may be, and 2 or more if it is."""
-        return 0
+        """For logs without URLs: 0 if the body is not of this API, 1 if it may be, and 10 if it surely is.
+
+        The highest wins. By default it may be if it has `history_field`, unless that is the common "messages".
+        """
+        return int(cls.history_field != "messages" and cls.history_field in body)
 
     @classmethod
     def read_history_item(cls, item: Mapping[str, Any]) -> Message | Json | None:
@@ -119,12 +127,12 @@ class WireFormat(ABC):
 
     def tools(self, body: Json) -> list[Json]:
         """The list of tools, which may hold markers."""
-        tools = body.get("tools")
+        tools = body.get(self.tools_field)
         return tools if isinstance(tools, list) else []
 
     def with_tools(self, body: Json, tools: list[Json]) -> Json:
         """The body with another list of tools."""
-        return body | {"tools": tools}
+        return body | {self.tools_field: tools}
 
     def tool_name(self, tool: Json) -> str | None:
         """None for an item that has no name."""
@@ -149,11 +157,20 @@ class WireFormat(ABC):
         contents = self.unmarked([*system.fields.values(), *(item["content"] for item in system.items)])
         texts = []
         for content in filter(None, contents):
-            for part in [{"text": content}] if isinstance(content, str) else content:
-                if "text" not in part:
+            for part in content if isinstance(content, list) else [content]:
+                values = [part] if isinstance(part, str) else map(part.get, self.text_fields)
+                if not any(isinstance(value, str) for value in values):
                     return None
-                texts.append(part["text"])
+                texts.append(self.text_of(part))
         return "\n\n".join(texts)
+
+    def text_of(self, value: Any) -> str:
+        """The text in any part of a body, run together."""
+        if isinstance(value, dict):
+            return self.text_of(next(filter(None, map(value.get, self.text_fields)), None))
+        if isinstance(value, list):
+            return "".join(map(self.text_of, value))
+        return value if isinstance(value, str) else ""
 
     def is_reply(self, message: Json) -> bool:
         """Whether the model said this message, or the value of a segment."""
@@ -164,14 +181,20 @@ class WireFormat(ABC):
         system, history = self.split(body)
         blocks = [block for value in system.fields.values() for block in (value if type(value) is list else [value])]
         segments = Segment.settings(0, model=self.model)
-        segments += [self._segment("tools", index, tool) for index, tool in enumerate(self.tools(body))]
-        segments += [self._segment("system", index, block) for index, block in enumerate([*blocks, *system.items])]
-        segments += [self._segment("messages", index, message) for index, message in enumerate(history)]
+        segments += self._cut_section("tools", self.tools(body))
+        segments += self._cut_section("system", [*blocks, *system.items])
+        segments += self._cut_section("messages", history)
         return segments
 
-    def _segment(self, section: Any, index: int, value: Any) -> Segment:
-        content = self.unmarked(value)
-        return Segment.of(section, index, content, None if content == value else True)
+    def _cut_section(self, section: Section, items: list[Any]) -> list[Segment]:
+        segments: list[Segment] = []
+        for item in items:
+            if not self.is_marker(item):
+                content = self.unmarked(item)
+                segments.append(Segment.of(section, len(segments), content, None if content == item else True))
+            elif segments:
+                segments[-1] = segments[-1]._replace(marker=True)
+        return segments
 
     # Markers.
 
@@ -191,6 +214,7 @@ class WireFormat(ABC):
         """Place cache markers and keys on a copy of somebody else's body, within what its own leave free.
 
         Its tools and system text count as stable. The hint's ends count the items of the body's own history field.
+        The body may lack its system text and have an empty history. Leave out the features in `hint.refused`.
         """
         return body
 
@@ -220,7 +244,7 @@ class WireFormat(ABC):
     # Notes and thinking.
 
     def takes_note(self, message: Json) -> bool:
-        """Whether `with_note` can put a note in or after this last message."""
+        """Whether `with_note` can put a note in or after this last message. `pin_system` needs both."""
         return False
 
     def needs_note_in_result(self, history: list[Json]) -> bool:

@@ -25,7 +25,7 @@ def read_request(request: HttpRequest) -> tuple[Target, Json] | None:
         return None
     if not isinstance(body, dict) or not body.get(found.format.history_field):
         return None
-    model = found.model or body.get("model", "")
+    model = found.model or body.get(found.format.model_field, "")
     if not model or not isinstance(model, str):
         return None
 

@@ -50,8 +50,8 @@ def digest_call(api: str, model: str, body: Json, response: Any, time: float | N
         markers=None if use.markers is None else sorted(use.markers.items()),
         lifetime=use.lifetime,
         stored_cache=_hash_name(use.stored_cache),
-        system_ends=hash_ends(system),
-        opening_ends=hash_ends(messages[:1]),
+        system_ends=hash_ends(system, wire_format),
+        opening_ends=hash_ends(messages[:1], wire_format),
         continues=_hash_name(use.continues),
         continued_as=_hash_name(use.continued_as),
     )

@@ -23,9 +23,9 @@ def piece_of(segment: Segment, wire_format: WireFormat) -> Piece:
     return Piece(segment.section, segment.index, segment.hash, segment.size, _gist(segment), label)
 
 
-def hash_ends(segments: list[Segment]) -> list[int]:
+def hash_ends(segments: list[Segment], wire_format: WireFormat) -> list[int]:
     """Hashes of how the segments' text begins and ends, or nothing if they have none."""
-    text = "".join(_text_of(segment.value) for segment in segments)
+    text = wire_format.text_of([segment.value for segment in segments])
     if not text:
         return []
     return [hash_text(text[:_END_LENGTH]), hash_text(text[-_END_LENGTH:])]
@@ -60,11 +60,3 @@ def _normalised(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return _normalised(json.loads(value))
     return " ".join(value.split())
-
-
-def _text_of(value: Any) -> str:
-    if isinstance(value, dict):
-        return _text_of(value.get("text") or value.get("content"))
-    if isinstance(value, list):
-        return "".join(map(_text_of, value))
-    return value if isinstance(value, str) else ""

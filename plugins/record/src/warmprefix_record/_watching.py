@@ -79,7 +79,7 @@ class _Watcher:
         body = _body_of(request)
         if api.history_field not in body:
             return None
-        call = digest_call(api.name, model or body.get("model", ""), body, [], started)
+        call = digest_call(api.name, model or body.get(api.model_field, ""), body, [], started)
         call.body = self._kept(api.name, body)
         return call
 

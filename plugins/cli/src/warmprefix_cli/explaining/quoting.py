@@ -6,7 +6,7 @@ from functools import cached_property
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from warmprefix.toolkit import Segment
+from warmprefix.toolkit import Segment, WireFormat
 from warmprefix_record import Call
 
 from ..providers import format_for
@@ -35,9 +35,13 @@ class Side:
         self.call = call
         self.body = body
 
+    @property
+    def format(self) -> WireFormat:
+        return format_for(self.call.api, self.call.model)
+
     @cached_property
     def _segments(self) -> list[Segment]:
-        return format_for(self.call.api, self.call.model).segments(self.body or {})
+        return self.format.segments(self.body or {})
 
     def value_at(self, position: int, section: str) -> Any:
         if position < len(self._segments) and self._segments[position].section == section:
@@ -74,11 +78,11 @@ def break_at(difference: Difference, old: Side, new: Side) -> Break:
     if difference.section == "settings" and was and now:
         found.was = _setting_value(was)
         found.now = _setting_value(now)
-    elif difference.section == "tools" and _tool_name(was) != _tool_name(now):
-        found.was = _tool_name(was)
-        found.now = _tool_name(now)
+    elif difference.section == "tools" and _tool_name(old.format, was) != _tool_name(new.format, now):
+        found.was = _tool_name(old.format, was)
+        found.now = _tool_name(new.format, now)
     else:
-        _quote_text(found, _first_change(was, now))
+        _quote_text(found, _first_change(new.format, was, now))
     return found
 
 
@@ -99,15 +103,13 @@ def _setting_value(setting: dict[str, Any]) -> str:
     return _masked(_json(value))[: _BEFORE + _AFTER]
 
 
-def _tool_name(tool: Any) -> str:
+def _tool_name(api: WireFormat, tool: Any) -> str:
     if not isinstance(tool, dict):
         return ""
-    function = tool.get("function")
-    named = function if isinstance(function, dict) else tool
-    return str(named.get("name") or named.get("type") or "")[:_LONGEST_NAME]
+    return str(api.tool_name(tool) or tool.get("type") or "")[:_LONGEST_NAME]
 
 
-def _first_change(old: Any, new: Any) -> _Change:
+def _first_change(api: WireFormat, old: Any, new: Any) -> _Change:
     """Go down to the first field that differs."""
     path: list[str] = []
     while True:
@@ -118,8 +120,8 @@ def _first_change(old: Any, new: Any) -> _Change:
         path.append(str(key))
         old = old[key]
         new = new[key]
-    if not path and _prose(old) != _prose(new):
-        return _Change(path, _prose(old) or _text(old), _prose(new) or _text(new))
+    if not path and api.text_of(old) != api.text_of(new):
+        return _Change(path, api.text_of(old) or _text(old), api.text_of(new) or _text(new))
     return _Change(path, _text(old), _text(new))
 
 
@@ -131,14 +133,6 @@ def _comparable_keys(old: Any, new: Any, *, order_matters: bool) -> list[Any]:
         return []
     same = list(old) == list(new) if order_matters else old.keys() == new.keys()
     return list(old) if same else []
-
-
-def _prose(value: Any) -> str:
-    while isinstance(value, dict):
-        value = value.get("text") or value.get("content")
-    if isinstance(value, list):
-        return "".join(_prose(item) for item in value)
-    return value if isinstance(value, str) else ""
 
 
 def _text(value: Any) -> str:

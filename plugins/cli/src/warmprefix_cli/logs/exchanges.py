@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from warmprefix.toolkit import installed_formats
+from warmprefix.toolkit import WireFormat, find_format, installed_formats
 from warmprefix_record import CacheChange, digest_cache, route
 
 from ..providers import check_installed_for
@@ -47,7 +47,9 @@ class Exchanges(LogFormat):
 
         api, model = _api_and_model(path, body, response)
         answered_by = response.get("modelVersion") if isinstance(response, dict) else None
-        model = model or body.get("model") or around.get("model") or answered_by or self._default_model
+        model = (
+            model or body.get(find_format(api).model_field) or around.get("model") or answered_by or self._default_model
+        )
         model = read_text(model).removeprefix("models/")
         if failed:
             return Failed(model)
@@ -94,7 +96,14 @@ def _api_and_model(path: str, body: Any, response: Any) -> tuple[str, str]:
         check_installed_for(path)
     elif isinstance(body, dict):
         # A bare body does not name its API. The first request of a conversation must get the answer of the last.
-        likeness = {each.name: each.likeness(body, response) for each in installed_formats()}
+        likeness = {each.name: _likeness(each, body, response) for each in installed_formats()}
         if any(likeness.values()):
             return max(likeness, key=likeness.__getitem__), ""
     raise Unusable("it is not a request to an installed provider's API, nor a line of a log that can be read")
+
+
+def _likeness(api: type[WireFormat], body: Json, response: Any) -> int:
+    try:
+        return api.likeness(body, response)
+    except (LookupError, TypeError, AttributeError):
+        return 0  # Another API may give the same field another shape.

@@ -60,7 +60,7 @@ class Har(LogFormat):
         if not isinstance(body, dict):
             return _without_body(api, model, received, time)
 
-        call = make_call(api, model or read_text(body.get("model")), body, received, time)
+        call = make_call(api, model or read_text(body.get(find_format(api).model_field)), body, received, time)
         quotable = _without_credentials(sent, request)
         if quotable != sent:
             masked = read_nested(quotable)
