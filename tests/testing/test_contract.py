@@ -44,6 +44,10 @@ class TestClaudeBehindAGateway(Ours):
 class TestMistral(Ours):
     model = "openai-chat:mistral-large-latest"
 
+    def client(self, emulator):
+        # At OpenAI's own URL, a prewarm would have an output limit that Mistral does not know.
+        return emulator.client(self.model, base_url="http://emulator.invalid/v1")
+
 
 class TestDeepSeek(Ours):
     model = "openai-chat:deepseek-v4-flash"

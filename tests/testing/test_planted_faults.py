@@ -340,7 +340,7 @@ ALWAYS_CAUGHT = [
     (SendsOnePartOfAResult, "tool_steps_are_sent_whole", "result's later parts"),
     (LosesTextBesideCalls, "tool_calls_are_decoded", "text beside the calls"),
     (TakesAnyErrorForAnOverflow, "an_error_reaches_the_caller", "for a full window"),
-    (RecoversFromAnything, "an_error_reaches_the_caller", "hid it"),
+    (RecoversFromAnything, "an_error_reaches_the_caller", "refusal of a feature"),
 ]
 CAUGHT_UNLESS_TURNED_OFF = {
     "supports_error_flags": [(DropsErrorFlags, "error_flags_are_sent", "that a tool failed")],
@@ -370,8 +370,8 @@ CAUGHT_UNLESS_TURNED_OFF = {
     ],
     "supports_prewarm": [
         (PrewarmsWithoutTools, "a_prewarm_keeps_the_prefix", "lacks 'tool-description'"),
-        (PrewarmsAtLength, "a_prewarm_is_cheap_and_is_read", r"generated \d+ tokens"),
-        (PrewarmsAnotherPrompt, "a_prewarm_is_cheap_and_is_read", "read 0 of"),
+        (PrewarmsAtLength, "a_prewarm_generates_little", "no output limit of 16"),
+        (PrewarmsAnotherPrompt, "a_prewarm_is_read", "read 0 of"),
     ],
 }
 
@@ -415,8 +415,8 @@ def test_a_gap_is_caught_with_the_flag_that_turns_its_check_off(emulator, flag, 
     ("adapter", "check", "reason"),
     [
         (PlainAdapter, "files_are_sent", "refuses files"),
-        (PlainAdapter, "a_prewarm_is_cheap_and_is_read", "ignores request.prewarm"),
-        (Marking, "a_prewarm_is_cheap_and_is_read", "made up"),
+        (PlainAdapter, "a_prewarm_generates_little", "ignores request.prewarm"),
+        (Marking, "a_prewarm_is_read", "made up"),
         (Acme, "cache_writes_are_reported", "no writes to bill"),
         (Acme, "a_refused_feature_is_dropped", "no cache fields"),
     ],

@@ -38,6 +38,13 @@ def added_fields(plain: Any, cached: Any) -> list[str]:
     return sorted(set(added))
 
 
+def changed_fields(old: Any, new: Any) -> list[tuple[str, Any]]:
+    """The fields of `new` with a plain value that `old` does not have under that name."""
+    before = list(_fields(old))
+    plain = [(name, value) for name, value in _fields(new) if not isinstance(value, dict | list | tuple)]
+    return [field for field in plain if field not in before]
+
+
 def has_field(body: Any, field: str) -> bool:
     return any(name == field for name, _ in _fields(body))
 

@@ -14,20 +14,23 @@ _SPARE_TOKENS = 1000
 
 class ErrorChecks(ContractBase):
     def test_an_error_reaches_the_caller(self, emulator: Emulator) -> None:
-        """An error that is not about caching is raised at once, and changes nothing."""
+        """An error that is not about caching is raised, and changes nothing."""
         chat = self._chat(emulator)
         chat.send("Hello")
         before = chat.preview("Again")
-        emulator.fail(400, _OTHER_ERROR)
+        emulator.fail(400, _OTHER_ERROR, times=100)
         error = _error_of(chat, "Again")
-        assert error, "The provider answered with an error that is not about caching, and call or recover hid it."
+        assert error, "The provider answered with an error, and call hid it."
         assert chat.preview("Again") == before, "An error that is not about caching changed the next request."
-        assert not self._adapter(emulator).overflow(error), f"overflow took {_OTHER_ERROR!r} for a full window."
+
+        adapter = self._adapter(emulator)
+        assert not adapter.recover(error), f"recover took {_OTHER_ERROR!r} for the refusal of a feature."
+        assert not adapter.overflow(error), f"overflow took {_OTHER_ERROR!r} for a full window."
 
     @needs("reports_overflow")
     def test_an_overflow_is_recognised(self, emulator: Emulator) -> None:
         """`overflow` knows the server's error for a prompt that is too long, and the conversation loses nothing."""
-        chat = self._chat(emulator)
+        chat = self._uncached_chat(emulator)
         chat.send("Hello")
         before = chat.preview("Again")
         window = model_calls(emulator)[-1].input_tokens + _SPARE_TOKENS

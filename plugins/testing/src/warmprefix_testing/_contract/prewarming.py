@@ -1,11 +1,10 @@
 """Checks of requests that only write or renew a cache entry."""
 
-from warmprefix import Adapter
-
 from .._assertions import assert_prefix_stable
 from .._emulator import Emulator
 from . import samples, stand_in
 from .base import ContractBase, model_calls, needs, skip
+from .bodies import changed_fields
 from .samples import say
 
 _MOST_OUTPUT_TOKENS = 16  # The lowest output limit that every API takes.
@@ -34,23 +33,24 @@ class PrewarmChecks(ContractBase):
         assert_prefix_stable(chat)
 
     @needs("supports_prewarm")
-    def test_a_prewarm_is_cheap_and_is_read(self, emulator: Emulator) -> None:
-        """It generates next to nothing, and the next request reads what it wrote."""
+    def test_a_prewarm_generates_little(self, emulator: Emulator) -> None:
+        """It sets a low output limit, or turns on the API's own switch."""
         adapter = self._adapter(emulator)
-        stores_caches = type(adapter).attach is not Adapter.attach
-        if not stores_caches and self._encode(adapter, prewarm=True) == self._encode(adapter):
+        changes = changed_fields(self._encode(adapter), self._encode(adapter, prewarm=True))
+        if not changes:
             skip("encode ignores request.prewarm")
+        is_limited = any(isinstance(value, int) and value <= _MOST_OUTPUT_TOKENS for _, value in changes)
+        assert is_limited, f"A prewarm sets {dict(changes)}, and no output limit of {_MOST_OUTPUT_TOKENS} or less."
 
-        emulator.respond = lambda _: "A long answer. " * 100
+    @needs("supports_prewarm")
+    def test_a_prewarm_is_read(self, emulator: Emulator) -> None:
+        """The next request reads what it wrote."""
         chat = self._chat(emulator)
         chat.prewarm()
-        generated = sum(exchange.output_tokens for exchange in emulator.exchanges)
         chat.send("Hello")
         sent = model_calls(emulator)[-1]
         if stand_in.answered(sent):
-            skip("a stand-in server's usage is made up")
-
-        assert generated <= _MOST_OUTPUT_TOKENS, f"A prewarm generated {generated} tokens. Set the lowest output limit."
+            skip("a stand-in server's reads are made up")
         assert sent.cached_tokens >= _LEAST_READ_SHARE * sent.input_tokens, (
             f"After a prewarm, a request read {sent.cached_tokens} of its {sent.input_tokens} tokens."
         )
