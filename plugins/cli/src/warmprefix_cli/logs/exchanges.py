@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from warmprefix.toolkit import WireFormat, find_format, installed_formats
+from warmprefix.toolkit import find_format, installed_formats
 from warmprefix_record import CacheChange, digest_cache, route
 
 from ..providers import check_installed_for
@@ -95,15 +95,23 @@ def _api_and_model(path: str, body: Any, response: Any) -> tuple[str, str]:
             return found
         check_installed_for(path)
     elif isinstance(body, dict):
-        # A bare body does not name its API. The first request of a conversation must get the answer of the last.
-        likeness = {each.name: _likeness(each, body, response) for each in installed_formats()}
-        if any(likeness.values()):
-            return max(likeness, key=likeness.__getitem__), ""
+        api = _likeliest_api(body, response)
+        if api:
+            return api, ""
     raise Unusable("it is not a request to an installed provider's API, nor a line of a log that can be read")
 
 
-def _likeness(api: type[WireFormat], body: Json, response: Any) -> int:
-    try:
-        return api.likeness(body, response)
-    except (LookupError, TypeError, AttributeError):
-        return 0  # Another API may give the same field another shape.
+def _likeliest_api(body: Json, response: Any) -> str | None:
+    """A bare body does not name its API. The first request of a conversation must get the answer of the last."""
+    likeness = {}
+    misfit = None
+    for each in installed_formats():
+        try:
+            likeness[each.name] = each.likeness(body, response)
+        except (LookupError, TypeError, AttributeError) as error:
+            misfit = error  # Another API may give the same field another shape.
+    if any(likeness.values()):
+        return max(likeness, key=likeness.__getitem__)
+    if misfit:
+        raise misfit
+    return None
