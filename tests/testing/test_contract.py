@@ -51,6 +51,7 @@ class TestMistral(Ours):
 
 class TestDeepSeek(Ours):
     model = "openai-chat:deepseek-v4-flash"
+    supports_files = False  # This model takes no images.
 
 
 class TestKimi(Ours):
