@@ -148,12 +148,16 @@ class Config(Frozen):
     @field_validator("models")
     @classmethod
     def _checked_facts(cls, models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        checked = {}
-        for name, facts in models.items():
+        """Keys lose their provider, so that a model has one entry, however it is spelt here or at a later load."""
+        checked: dict[str, dict[str, Any]] = {}
+        for key, given in models.items():
             try:
-                checked[name] = _OwnFacts.model_validate(facts).model_dump(mode="json", exclude_unset=True)
+                facts = _OwnFacts.model_validate(given).model_dump(mode="json", exclude_unset=True)
             except ValidationError as error:
-                raise ValueError(describe(error, f"{name}.")) from None
+                raise ValueError(describe(error, f"{key}.")) from None
+            name = _entry_points.without_provider(key)
+            if checked.setdefault(name, facts) != facts:
+                raise ValueError(f"{name} has two different entries, and its facts hold on every API. Keep one")
         return checked
 
     def facts_of(self, model: str) -> dict[str, Any]:

@@ -18,15 +18,17 @@ _MOST_CAUSES = 10
 
 # Any server may stand behind any API, so these hold on all. `window` is the limit, and the first match holds.
 _OVERFLOWS = (
-    r"too long: \d+ tokens > (?P<window>\d+)",  # Claude
-    r"exceed context limit: \d+ \+ (?P<output>\d+) > (?P<window>\d+)",
+    r"too long: \d+ tokens \S+ (?P<window>\d+)",  # Claude. A gateway may escape its ">".
+    r"exceed context limit: \d+ \+ (?P<output>\d+) \S+ (?P<window>\d+)",
     r"configured limit of (?P<window>\d+) tokens",  # OpenAI
-    r"maximum (context|prompt) length (is |of |\()(?P<window>\d+)",  # DeepSeek, OpenRouter, vLLM, xAI
+    r"maximum (context|prompt) length (is|of) (?P<window>\d+)",  # DeepSeek, OpenRouter, vLLM, xAI
+    r"maximum context length \((?P<window>\d{4,})",  # vLLM. Three digits in brackets are a status.
     r"exceed_context_size_error.*?\bn_ctx\W+(?P<window>\d+)",  # llama.cpp
     r"exceeds the available context size \((?P<window>\d+) tokens",
     r"longer than the (model\W+s context|maximum model) length (of |\()(?P<window>\d+)",  # SGLang, vLLM
     r"too large for model with (?P<window>\d+) maximum context length",  # Mistral
     r"exceeded model token limit: (?P<window>\d+)",  # Kimi
+    r"supports only (?P<window>\d+) context",
     r"range of input length should be \[1, (?P<window>\d+)\]",  # DashScope
     r"input token count.{0,80}?(exceeds the maximum|only supports up to)\D{0,40}(?P<window>\d+)?",  # Gemini
     r"maximum allowed (input )?length (of |\()(?P<window>\d+)",  # Poolside, SGLang
@@ -41,8 +43,14 @@ _OVERFLOWS = (
     r"context (window|length|size) (exceeds limit|(has been |was )?exceeded)",  # MiniMax, LM Studio
     r"reduce the length of the messages",  # Groq
     r"prompt exceeds max(imum)? length",  # Z.ai
+    r"tokens in request more than max tokens allowed",
+    r"request_too_large|(payload|total message) size( \d+)? exceeds|too many total text bytes",  # Limits in bytes
 )
-_REQUESTED_OUTPUT = r"(\d+) (?:in the (?:completion|output)|output tokens|`max_new_tokens`)"
+_REQUESTED_OUTPUT = (
+    r"(\d+) (?:(?:tokens )?(?:in|for) the (?:completion|output)|output tokens|`max_new_tokens`)",
+    r"tokens\W* is too large: (\d+)",
+)
+_RATE_LIMIT = r"rate.?limit|tokens per"  # Groq gives these the status of a request that is too large.
 _TOO_LARGE_STATUS = 413
 _RATE_LIMIT_STATUS = 429  # A limit on tokens a minute is worded much like a window.
 
@@ -91,18 +99,33 @@ def read_overflow(error: BaseException) -> Overflow | None:
     status = http_status(error)
     if status == _RATE_LIMIT_STATUS:
         return None
-    text = error_text(error)
+    text = _with_plain_numbers(error_text(error))
     for pattern in _OVERFLOWS:
         match = re.search(pattern, text, re.I)
         if match:
-            return Overflow(limit=_input_limit(match, text))
-    return Overflow() if status == _TOO_LARGE_STATUS else None
+            return _overflow_of(match, text)
+    if status == _TOO_LARGE_STATUS and not re.search(_RATE_LIMIT, text, re.I):
+        return Overflow()
+    return None
 
 
-def _input_limit(match: re.Match[str], text: str) -> int | None:
+def _with_plain_numbers(text: str) -> str:
+    """Otherwise "128,000" and "128K" would be read as 128."""
+    without_commas = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
+    return re.sub(r"(?<=\d)[kK]\b", "000", without_commas)
+
+
+def _overflow_of(match: re.Match[str], text: str) -> Overflow | None:
     """Where the window holds the requested output too, that much less is left for the input."""
     numbers = match.groupdict()
-    requested = re.search(_REQUESTED_OUTPUT, text)
-    output = numbers.get("output") or (requested and requested[1]) or 0
-    limit = int(numbers.get("window") or 0) - int(output)
-    return limit if limit > 0 else None
+    if not numbers.get("window"):
+        return Overflow()
+    limit = int(numbers["window"]) - int(numbers.get("output") or _requested_output(text))
+    if limit <= 0:
+        return None  # The output limit is at fault, and no shorter prompt would help.
+    return Overflow(limit=limit)
+
+
+def _requested_output(text: str) -> int:
+    matches = (re.search(pattern, text) for pattern in _REQUESTED_OUTPUT)
+    return next((int(match[1]) for match in matches if match), 0)

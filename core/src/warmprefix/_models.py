@@ -39,12 +39,20 @@ def _table() -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def _listed(name: str, seller: str) -> ModelProfile | None:
     sellers = {seller} | {each for each, spelling in _table()["sellers"].items() if re.search(spelling, name)}
+    name = _without_labels(name)
     for family in _table()["families"].values():
         matches = list(re.finditer(family["pattern"], name))
         if matches and not ("unless" in family and re.search(family["unless"], name)):
             version = max(_version(match.groupdict().get("version")) for match in matches)
             return _from_rows([row for row in family["rows"] if _holds(row, name, version, sellers)], family, version)
     return None
+
+
+def _without_labels(name: str) -> str:
+    """The names of a project or of a fine-tune are their owner's choice, and may be those of any model."""
+    if name.startswith("ft:"):
+        return name.split(":")[1]
+    return re.sub(r"^projects/[^/]+/|@\w+$", "", name)
 
 
 def _holds(row: _Row, name: str, version: _Version, sellers: set[str]) -> bool:

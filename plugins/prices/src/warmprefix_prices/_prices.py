@@ -18,6 +18,12 @@ _MAX_FILE_BYTES = 2**20
 _SHAPE = 'Write {"MODEL": {"input": 3, "output": 15, "read": 0.3}}, in dollars per million tokens.'
 # Only these are surely no part of the name: Bedrock's and Ollama's own names hold colons too.
 _PREFIX = re.compile(r"^(?:(?:anthropic|openai|openai-chat|gemini|bedrock):)?(?:models/)?")
+_SELLERS_SPELLINGS = {
+    r"^([a-z-]+\.)+|^databricks-": "",  # A region and a maker, or a seller.
+    r"(-v\d+)?[:@].*": "",  # A revision or a variant.
+    r"^(gpt|gemini)-(\d)-(\d)\b": r"\1-\2.\3",
+    r"^claude-([4-9](\.\d)?)-([a-z]+)": r"claude-\3-\1",
+}
 
 
 class Prices:
@@ -60,6 +66,8 @@ class Prices:
         for name in (*_spellings(model), *names):
             if name in self._own:
                 return self._own[name]
+        if like:
+            names.append(_makers_name(like))  # For a seller whose own prices are not listed.
         for name in names:
             rates = listed_rates(name, when or time.time(), input_tokens)
             if rates is not None:
@@ -74,6 +82,13 @@ class Prices:
 
 def _bare_name(model: str) -> str:
     return _PREFIX.sub("", model)
+
+
+def _makers_name(model: str) -> str:
+    name = _bare_name(model).lower().rpartition("/")[2]
+    for spelling, makers in _SELLERS_SPELLINGS.items():
+        name = re.sub(spelling, makers, name)
+    return name
 
 
 def _spellings(model: str) -> list[str]:

@@ -29,7 +29,10 @@ class ChatCompletionsFormat(OpenAIFormat):
             return 0
         tool = (body.get("tools") or [{}])[0]
         has_choices = isinstance(response, dict) and "choices" in response
-        return 4 if messages[0]["role"] in ("system", "developer") or "function" in tool or has_choices else 1
+        if messages[0]["role"] in ("system", "developer") or "function" in tool or has_choices:
+            return 4
+        has_foreign_fields = "system" in body or "input_schema" in tool
+        return 0 if has_foreign_fields else 1
 
     @classmethod
     def read_history_item(cls, item: Mapping[str, Any]) -> Message | Json:
