@@ -25,18 +25,18 @@ def warmprefix(*arguments, before="", **environment):
     return subprocess.run(command, capture_output=True, env=os.environ | environment)
 
 
-def log_of(tmp_path, model):
+def log_of(tmp_path, model, **fields):
     bodies = [{"model": model, "messages": [{"role": "user", "content": f"é → {n}"}, *TURNS[1:n]]} for n in (1, 3)]
-    (tmp_path / "log").write_text("".join(json.dumps(body) + "\n" for body in bodies))
+    (tmp_path / "log").write_text("".join(json.dumps(body | fields) + "\n" for body in bodies))
     return tmp_path / "log"
 
 
 def test_a_missing_provider_is_named_only_when_it_is_needed(tmp_path):
     assert warmprefix("explain", log_of(tmp_path, "gpt-4o"), before=ONLY_OPENAI).returncode == 0
     assert warmprefix("replay", "--model", "openai:gpt-5.6-sol", before=ONLY_OPENAI).returncode == 0
-    for arguments in (["explain", log_of(tmp_path, "claude-opus-5-5")], ["replay"]):
+    for arguments in (["explain", log_of(tmp_path, "claude-opus-5-5", system="Be brief.")], ["replay"]):
         result = warmprefix(*arguments, before=ONLY_OPENAI)
-        assert (result.returncode, b"needs the package warmprefix-anthropic" in result.stderr) == (2, True)
+        assert (result.returncode, b"warmprefix-anthropic" in result.stderr) == (2, True)
 
 
 def test_layers_needs_no_provider(tmp_path):

@@ -103,7 +103,7 @@ def full_reads(emulator, model, path):
     assert not emulator.refusals
     assert not any(event.type in ("ctx.prefix.break", "cache.fallback") for event in run.events)
     provider, _, name = model.partition(":")
-    minimum, step = find_adapter(provider)(name).min_cache_tokens, 128 if name == "gpt-4.1" else 1
+    minimum, step = find_adapter(provider)(name).profile.min_cache_tokens, 128 if name == "gpt-4.1" else 1
     pairs = [pair for pair in pairwise(emulator.exchanges) if pair[0].input_tokens >= minimum]
     return [now.cached_tokens >= before.input_tokens // step * step for before, now in pairs]
 

@@ -2,9 +2,22 @@
 
 import pytest
 
-from support import breaks
-from warmprefix import Adapter, Conversation, Message, Opaque, Reply, Text, Tool, ToolCall, Usage, hookimpl
-from warmprefix.toolkit import CacheFallback, Segment, judge
+from support import GEMINI, MODELS, RULES, TOOLS, breaks, calling, events
+from warmprefix import (
+    Adapter,
+    Config,
+    Conversation,
+    Layer,
+    Message,
+    Opaque,
+    Reply,
+    Text,
+    Tool,
+    ToolCall,
+    Usage,
+    hookimpl,
+)
+from warmprefix.toolkit import CacheFallback, ReplyUsage, WireFormat, find_adapter, judge
 
 
 class Scripted(Adapter):
@@ -53,33 +66,23 @@ def test_a_hit_reads_four_fifths_of_the_last_request(read, verdict):
 
 def test_an_equal_copy_from_attach_changes_no_verdict():
     class Copying(Scripted):
-        def attach(self, body, request, report):
+        def attach(self, body, request, attempt):
             return dict(body)
 
     chat = on(Copying, reply(), reply(read=5))
     assert [chat.send(text).verdict for text in ("one", "two")] == ["cold", "provider_miss"]
 
 
-class Remembering(Scripted):
-    """Written against `recover` and `retract` alone."""
-
-    marks = True
-
+class Marking(Scripted):
     def encode(self, request):
-        return super().encode(request) | {"marks": self.marks}
+        return super().encode(request) | {"marks": "marks" not in request.prompt_cache.refused}
 
     def recover(self, error):
-        if "marks" not in str(error):
-            return None
-        self.marks = False
-        return CacheFallback(feature="marks", reason="refused")
-
-    def retract(self, fallback):
-        self.marks = True
+        return CacheFallback(feature="marks", reason="refused") if "marks" in str(error) else None
 
 
 def test_a_refusal_is_kept_only_if_the_retry_works():
-    chat = on(Remembering, OSError("marks"), OSError("the real cause"), OSError("marks"), reply())
+    chat = on(Marking, OSError("marks"), OSError("the real cause"), OSError("marks"), reply())
     with pytest.raises(OSError, match="the real cause"):
         chat.send("one")
     assert chat.preview("one")["marks"]
@@ -126,22 +129,75 @@ def test_notes_wait_while_only_results_may_follow():
     assert ["LATER" in chat.messages[3].text, "Continue." in chat.messages[5].text] == [True, True]
 
 
-@pytest.mark.parametrize(("mends", "reason"), [(True, "fallback"), (False, "unknown")])
-def test_a_saved_history_that_is_now_mended_is_one_declared_break(mends, reason):
-    class Earlier(Scripted):
-        def segments(self, body):
-            return [Segment.of("messages", index, part) for index, part in enumerate(body["parts"])]
+def test_a_saved_history_that_is_now_encoded_differently_is_one_break():
+    class PartsFormat(WireFormat):
+        history_field = "parts"
 
-    class Mending(Earlier):
+        def read_usage(self, events):
+            return ReplyUsage(Usage())
+
+    class Earlier(Scripted):
+        wire_format = PartsFormat("x")
+
+    class Later(Earlier):
         def encode(self, request):
             return {"parts": [str(part) for part in super().encode(request)["parts"]]}
 
-        def mends(self, request):
-            return mends
-
     old = on(Earlier, reply())
     old.send("one")
-    chat = Conversation.loads(old.dumps(), client=[reply(), reply()], plugins=[plugin(Mending)])
+    chat = Conversation.loads(old.dumps(), client=[reply(), reply()], plugins=[plugin(Later)])
     chat.send("two")
     chat.send("three")
-    assert [event.reason for event in chat.events if event.type == "ctx.prefix.break"] == [reason]
+    assert breaks(chat) == [("unknown", "messages")]
+
+
+def test_an_adapter_has_at_most_24_public_members():
+    declared = {*dir(Adapter), *Adapter.__annotations__}
+    assert len([name for name in declared if not name.startswith("_")]) <= 24
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("pause", "verdict"), [(50, "provider_miss"), (70, "expired")])
+def test_a_subclass_says_how_long_an_entry_lasts(emulator, monkeypatch, model, pause, verdict):
+    provider, _, name = model.partition(":")
+
+    class Brief(find_adapter(provider)):
+        name = "brief"
+
+        def lifetime(self, hint):
+            return 60
+
+    monkeypatch.setattr("time.time", emulator.now)
+    chat = Conversation(
+        f"brief:{name}",
+        client=emulator.client(model),
+        layers=[Layer(id="rules", render=RULES)],
+        config=Config(prompt_cache={"gemini_strategy": "implicit"}),
+        plugins=[plugin(Brief)],
+    )
+    chat.send("one")
+    emulator.advance(pause)
+    emulator.drop_caches()
+    assert chat.send("two").verdict == verdict
+    assert events(chat, "model.request")[0].lifetime_seconds == 60
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_subclass_that_wraps_the_stream_keeps_its_events(emulator, model):
+    provider, _, name = model.partition(":")
+
+    class Passing(find_adapter(provider)):
+        name = "passing"
+
+        def stream(self, body):
+            yield from super().stream(body)
+
+    def kinds(provider):
+        emulator.script(calling())
+        chat = Conversation(f"{provider}:{name}", client=emulator.client(model), tools=TOOLS, plugins=[plugin(Passing)])
+        with chat.stream("go") as stream:
+            return [event.type for event in stream.events()]
+
+    parents = kinds(provider)
+    assert kinds("passing") == parents
+    assert ("thinking" in parents) == (model != GEMINI)

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import queue
 import threading
-from functools import partial
 from itertools import count
 
 import httpx2
@@ -14,24 +13,6 @@ from support import ANTHROPIC, RULES
 from warmprefix import Conversation
 from warmprefix.toolkit import Twin, current_attempt
 from warmprefix_optimize import optimize
-from warmprefix_optimize._memory import Table
-
-
-def test_a_table_works_after_ctrl_c_at_any_call_in_a_change():
-    def is_call(frame, event):
-        return event in ("call", "c_return")
-
-    for nth in count():
-        table = Table[str](2)
-        table.put(0, "old")
-        table.put(1, "old")
-        if not interrupted(partial(table.put, 2, "interrupted"), nth + 1, is_call):
-            break
-
-        for key in range(3, 9):
-            table.put(key, "new")
-        assert [key for key in range(9) if table.get(key)] == [7, 8]
-    assert nth > 5
 
 
 def test_a_dropped_request_frees_its_twins_outside_the_collector(monkeypatch):
@@ -50,7 +31,9 @@ def test_a_dropped_request_frees_its_twins_outside_the_collector(monkeypatch):
         body = {"model": "claude-opus-5-5", "system": RULES, "messages": [{"role": "user", "content": "Hi"}]}
         request = client.post("http://mock.invalid/v1/messages", json=body)
         request.send(None)
-        del request
+        cycle = [request]
+        cycle.append(cycle)
+        del request, cycle
         gc.collect()
 
     monkeypatch.setattr(Twin, "release", noting_release)

@@ -12,10 +12,9 @@ import pytest
 
 from optimize.agents import APIS, CALL, THINK_AND_CALL, Agent, notes_in, system_of, text_of
 from warmprefix import ConfigError
-from warmprefix.toolkit import reset_memory
+from warmprefix.toolkit import Table, reset_memory
 from warmprefix_optimize import _links, conversation, optimize
 from warmprefix_optimize._ids import looks_random
-from warmprefix_optimize._memory import Table
 from warmprefix_testing import Turn
 
 each_api = pytest.mark.parametrize("api", APIS)

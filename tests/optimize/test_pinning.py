@@ -153,7 +153,8 @@ def test_a_result_cannot_pass_for_a_note(emulator, api):
     ("api", "model", "inside"),
     [
         ("anthropic", "claude-opus-5-5", False),
-        ("anthropic", "claude-haiku-5-5", True),
+        ("anthropic", "claude-haiku-5-5", False),
+        ("anthropic", "claude-haiku-4-5", True),
         ("openai", "gpt-5.6-sol", False),
         ("openai", "gpt-5.4", True),
         ("openai-chat", "gpt-4.1", False),

@@ -228,9 +228,9 @@ def test_a_retry_within_one_tick_has_its_own_span():
 
 def test_an_abandoned_request_leaves_nothing_on_the_next_span():
     traces = Traces()
-    stamp = {"conversation": "a", "model": ANTHROPIC}
-    traces.plugin.on_event(CacheFallback(**stamp, time=1, feature="ttl", reason="Refused."))
-    traces.plugin.on_event(TokenUsage(**stamp, time=2, usage=Usage(), verdict="cold"))
+    stamp = {"conversation": "a", "model": ANTHROPIC, "time": 1}
+    traces.plugin.on_event(CacheFallback(**stamp, request="first", feature="ttl", reason="Refused."))
+    traces.plugin.on_event(TokenUsage(**stamp, request="second", usage=Usage(), verdict="cold"))
     [span] = traces.spans
     assert "warmprefix.fallbacks" not in span.attributes
 

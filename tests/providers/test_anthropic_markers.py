@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from providers.anthropic_support import call, last_markers, markers, text, thinking
 from support import ANTHROPIC, RULES, TOOLS, calling, reads_all, results, start
 from warmprefix import Config, Layer, Message, PromptCacheHint, Request, Text
-from warmprefix.toolkit import Segment, fingerprint
+from warmprefix.toolkit import Segment, find_format, fingerprint
 from warmprefix_anthropic import AnthropicAdapter
 
+FORMAT = find_format("anthropic")("claude-opus-5-5")
 GUIDE = Layer(id="guide", role="user", render="A guide.")
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -193,12 +194,12 @@ def result(*content):
     ],
 )
 def test_marking_another_programs_body(emulator, fields, expected):
-    adapter, body = AnthropicAdapter("claude-opus-5-5"), foreign_body(**fields)
+    body = foreign_body(**fields)
     original = copy.deepcopy(body)
-    marked = adapter.mark_body(body, PromptCacheHint(current_end=1))
+    marked = FORMAT.mark(body, PromptCacheHint(current_end=1))
     assert markers(marked) == expected
     assert body == original
-    assert fingerprint(adapter.segments(marked)) == fingerprint(adapter.segments(body))
+    assert fingerprint(FORMAT.segments(marked)) == fingerprint(FORMAT.segments(body))
     for _ in range(2):
         emulator.client(ANTHROPIC).messages.create(**marked)
     assert reads_all(emulator)
@@ -210,9 +211,7 @@ def test_markers_inside_another_programs_results_count():
         {"role": "assistant", "content": [thinking(), call()]},
         {"role": "user", "content": [result(*[text("Found.", **MARKER)] * 3)]},
     ]
-    marked = AnthropicAdapter("claude-opus-5-5").mark_body(
-        foreign_body(messages=messages), PromptCacheHint(current_end=3)
-    )
+    marked = FORMAT.mark(foreign_body(messages=messages), PromptCacheHint(current_end=3))
     assert markers(marked) == {"system 0": "5m"}
     assert json.dumps(marked).count("cache_control") == 4
 
@@ -226,6 +225,6 @@ VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | 
 def test_usual_blocks_hash_as_they_do_in_saved_conversations(words, arguments):
     blocks = [text(words), call() | {"input": arguments}, result(text(words))]
     stored = [*blocks[:2], result({"text": words, "type": "text"}) | {"is_error": False}]
-    segments = AnthropicAdapter("claude-opus-5-5").segments({"messages": [{"role": "user", "content": blocks}]})
+    segments = FORMAT.segments({"messages": [{"role": "user", "content": blocks}]})
     expected = [Segment.of("messages", 0, block | {"role": "user"}) for block in stored]
     assert fingerprint(segments[-3:]) == fingerprint(expected)

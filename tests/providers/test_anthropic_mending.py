@@ -6,8 +6,7 @@ import pytest
 
 from providers.anthropic_support import Server, call, every_way, plain_and_streamed, response, send, text, thinking
 from support import ANTHROPIC, TOOLS, breaks, results
-from warmprefix import Conversation, File, Message, Request, Text, Tool, ToolCall
-from warmprefix_anthropic import AnthropicAdapter
+from warmprefix import Conversation, File, Message, Text, Tool, ToolCall
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(24)
 NO_CONTENT = text("(no content)")
@@ -185,17 +184,3 @@ def test_sending_nothing_is_a_prefill_only_where_that_is_taken(way, model, words
     send(chat, way, "go")
     send(chat, way)
     assert server.bodies[-1]["messages"][-1]["role"] == last_role
-
-
-@pytest.mark.parametrize(
-    ("tools", "parts", "mended"),
-    [
-        (TOOLS, [Text(text="hi"), File(media_type="image/png", data=PNG)], False),
-        ([Tool(name="files.read")], [Text(text="hi")], True),
-        ([ODATA], [Text(text="hi")], True),
-        (TOOLS, [File(media_type="image/jpeg", data=PNG)], True),
-    ],
-)
-def test_the_adapter_says_whether_it_mends_a_request(tools, parts, mended):
-    request = Request(model="claude-opus-5-5", tools=tools, messages=[Message(role="user", parts=parts)])
-    assert AnthropicAdapter(request.model).mends(request) == mended

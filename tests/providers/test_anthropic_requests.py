@@ -28,7 +28,6 @@ from support import ANTHROPIC, calling, events, reads_all, results, sent, start
 from warmprefix import Config, Conversation, Layer, PromptCacheHint
 from warmprefix.toolkit import Overflow
 from warmprefix_anthropic import AnthropicAdapter
-from warmprefix_anthropic._models import rules_for
 
 HAIKU = "anthropic:claude-haiku-4-5"
 FORCED = {"tool_choice": {"type": "any"}}
@@ -118,14 +117,15 @@ def test_cloud_clients(emulator, cloud):
         ("claude-opus-5", 512),
         ("claude-opus-4-5-20251101", 4096),
         ("claude-opus-4-20250514", 1024),
-        ("anthropic.claude-opus-4-7-v1:0", 2048),
+        ("claude-opus-4-7", 2048),
+        ("anthropic.claude-opus-4-7-v1:0", 4096),
         ("claude-sonnet-5", 1024),
         ("claude-sonnet-5-5", 512),
-        ("claude-opus-5-9", 1024),
+        ("claude-opus-5-9", 512),
     ],
 )
 def test_model_names(model, minimum):
-    assert rules_for(model).minimum == minimum
+    assert AnthropicAdapter(model).profile.min_cache_tokens == minimum
 
 
 def test_middleware_that_edits_a_request_leaves_the_history_alone(emulator):
@@ -340,11 +340,8 @@ def test_overflow_errors(message, expected):
 def test_an_entry_lasts_exactly_as_long_as_its_marker_asks(cache, ttl_seconds, seconds, write):
     adapter = AnthropicAdapter("claude-opus-5-5", config=Config(prompt_cache=cache))
     hint = PromptCacheHint(ttl_seconds=ttl_seconds)
-    assert (adapter.lifetime(hint), adapter.longest_retention(hint), adapter.write_price(hint)) == (
-        seconds,
-        seconds,
-        write,
-    )
+    terms = adapter.cache_terms(hint, {})
+    assert (adapter.lifetime(hint), terms.longest_retention, terms.write_price) == (seconds, seconds, write)
 
 
 @pytest.mark.parametrize(("pause", "verdict"), [(290, "hit"), (310, "expired")])
@@ -365,15 +362,16 @@ def test_an_expiry_is_used_to_tidy(emulator, monkeypatch, pause, verdict):
         ("claude-opus-5-5", 1_000_000, 0.05, 300),
         ("claude-fable-5-2", 1_000_000, 0.025, 300),
         ("claude-haiku-4-5@20251001", 200_000, 0.1, 300),
-        ("claude-opus-5-9", None, None, 300),
+        ("claude-opus-5-9", 1_000_000, 0.05, 300),
         ("arn:aws:bedrock:us-east-1:1:application-inference-profile/abc", None, None, 300),
         ("deepseek-v4", None, None, None),
     ],
 )
 def test_what_is_not_known_of_a_model_is_none(model, window, read, retention):
     adapter = AnthropicAdapter(model)
-    assert (adapter.max_input_tokens, adapter.cache_read_price, adapter.renewal_price({})) == (window, read, read)
-    assert adapter.longest_retention(PromptCacheHint()) == retention
+    terms = adapter.cache_terms(PromptCacheHint(), {})
+    assert (adapter.profile.max_input_tokens, adapter.profile.read_price) == (window, read)
+    assert (terms.renewal_price, terms.longest_retention) == (read, retention)
 
 
 @pytest.mark.parametrize(
@@ -385,4 +383,4 @@ def test_what_is_not_known_of_a_model_is_none(model, window, read, retention):
     ],
 )
 def test_a_ping_that_may_bill_output_has_no_price(options):
-    assert AnthropicAdapter("claude-opus-5-5").renewal_price(options) is None
+    assert AnthropicAdapter("claude-opus-5-5").cache_terms(PromptCacheHint(), options).renewal_price is None

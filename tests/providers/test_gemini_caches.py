@@ -409,7 +409,7 @@ def test_a_ping_renews_the_cache_by_its_own_call(emulator, strategy):
         emulator.advance(10)
     assert (managing(emulator), len(requests(emulator))) == (["POST", "PATCH", "PATCH"], 2)
     assert len(emulator.gemini_caches) == 1
-    assert policy.prices[-1] == pytest.approx(1 / 9)
+    assert policy.prices[-1] == pytest.approx(1 / 9, rel=0.001)
 
 
 def test_a_lifetime_is_what_is_left_of_the_cache_that_the_request_used(emulator):

@@ -99,7 +99,7 @@ def test_ctrl_c_does_not_stop_the_deleting(emulator, ctrl_c):
 def interrupted_at(moment, action):
     """Raise KeyboardInterrupt at that line, of those that this thread runs in the package's cache code."""
     lines = itertools.count()
-    files = tuple(str(Path(PACKAGE, f"{name}.py")) for name in ("_manager", "_recent", "_interrupts"))
+    files = tuple(str(Path(PACKAGE, f"{name}.py")) for name in ("_manager", "_interrupts"))
 
     def trace(frame, event, _):
         if frame.f_code.co_filename not in files:

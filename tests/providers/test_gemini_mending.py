@@ -7,8 +7,7 @@ from google.genai import errors, types
 
 from providers.gemini_support import PNG, Server, call, every_way, refusal, response, sdk_client, send, shape
 from support import GEMINI, TOOLS, breaks, calling, events, requests, results, sent, start
-from warmprefix import Conversation, File, Message, Opaque, Request, Text, Tool, ToolCall
-from warmprefix_gemini import GeminiAdapter
+from warmprefix import Conversation, File, Message, Opaque, Text, Tool, ToolCall
 
 OLD = "gemini:gemini-2.5-pro"
 PICTURE = File(media_type="image/png", data=PNG)
@@ -101,10 +100,13 @@ def test_a_turn_of_calls_follows_a_user_turn():
         ]
 
 
-@pytest.mark.parametrize(("model", "last_role"), [(GEMINI, "user"), ("gemini:gemini-next", "user"), (OLD, "model")])
-def test_only_a_model_that_continues_its_own_turn_is_asked_to(model, last_role):
+@pytest.mark.parametrize(
+    ("model", "vertex", "last_role"),
+    [(GEMINI, True, "user"), ("gemini:gemini-next", True, "user"), (OLD, True, "model"), (OLD, False, "user")],
+)
+def test_only_a_model_that_continues_its_own_turn_is_asked_to(model, vertex, last_role):
     server = Server(response("Half", finish="MAX_TOKENS"))
-    chat = server.chat(model)
+    chat = server.chat(model, vertex)
     chat.send("go")
     chat.send()
     chat.send("more")
@@ -206,23 +208,3 @@ def test_signatures_do_not_cross_from_the_gemini_api_to_vertex(emulator):
     assert all("cachedContent" in exchange.body for exchange in requests(emulator))
     assert len(emulator.gemini_caches) == 2
     assert all(event.declared for event in events(moved, "ctx.prefix.break"))
-
-
-@pytest.mark.parametrize(
-    ("model", "name", "content", "expected"),
-    [
-        (GEMINI, "grep", (Text(text="done"),), False),
-        (GEMINI, "a b", (Text(text="done"),), True),
-        (GEMINI, "grep", (PICTURE,), True),
-        (OLD, "grep", (PICTURE,), False),
-    ],
-)
-def test_the_adapter_says_whether_it_mends(model, name, content, expected):
-    made = ToolCall(id="a", name=name)
-    messages = (
-        Message(role="user", parts=(Text(text="go"), PICTURE)),
-        Message(role="assistant", parts=(made,)),
-        Message(role="user", parts=(made.result(list(content)),)),
-    )
-    adapter = GeminiAdapter(model.removeprefix("gemini:"))
-    assert adapter.mends(Request(model=adapter.model, messages=messages, tools=TOOLS)) == expected

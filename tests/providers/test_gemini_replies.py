@@ -172,5 +172,5 @@ def test_a_continued_reply_is_billed_in_full_and_sized_by_its_first_request(way)
     reply = send(chat, way, "go")
     assert (chat.usage.input_tokens, chat.usage.cached_input_tokens, chat.usage.output_tokens) == (330, 250, 30)
     assert (reply.text, reply.prompt_usage.input_tokens) == ("AAA", 100)
-    first_read = (40, True) if "stream" in way else (100, False)
+    first_read = (40, True) if "stream" in way else (0, False)
     assert (reply.prompt_usage.cached_input_tokens, reply.prompt_usage.cache_observed) == first_read

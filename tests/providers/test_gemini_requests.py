@@ -8,9 +8,9 @@ import pytest
 from google.genai import errors, types
 
 from providers.gemini_support import Server, every_way, refusal, response, sdk_client, send
-from support import GEMINI, RULES, TOOLS, start
-from warmprefix import Config, ConfigError, Conversation, Layer, Message, PromptCacheHint, Request, Text
-from warmprefix.toolkit import Attempt, Overflow, fingerprint
+from support import GEMINI, RULES, TOOLS, breaks, events, start
+from warmprefix import Config, ConfigError, Conversation, Layer, Message, PromptCacheHint, Request, Text, hookimpl
+from warmprefix.toolkit import Attempt, Overflow, Policy, fingerprint
 from warmprefix_gemini import GeminiAdapter
 
 MODEL = "gemini-3.8-flash"
@@ -142,7 +142,7 @@ def test_a_summary_reads_a_cache_but_creates_none(emulator):
         request(tools=TOOLS, plain_text=True),
         request(tools=TOOLS, plain_text=True, forbid_calls=True),
     ]
-    bodies = [adapter.attach(adapter.encode(each), each, [].append) for each in requests]
+    bodies = [adapter.attach(adapter.encode(each), each, Attempt(report=[].append)) for each in requests]
     assert ["cachedContent" in body for body in bodies] == [True, True, False]
     assert len(emulator.all_gemini_caches) == 1
 
@@ -154,19 +154,47 @@ def test_a_checkpoint_ends_a_part_of_the_system_instruction():
     assert own["text"].startswith("Acme.")
 
 
+@pytest.mark.parametrize(("strategy", "lifetime", "renewal"), [("explicit", 600, 1 / 9), ("implicit", 300, None)])
+def test_lifetimes_and_prices_are_those_of_the_cache_that_a_request_used(emulator, strategy, lifetime, renewal):
+    class Reading(Policy):
+        @hookimpl
+        def register_policies(self):
+            return [self]
+
+        def flow(self, step):
+            yield step.send()
+            self.renewal_price = step.renewal_price
+
+    policy = Reading()
+    chat = start(emulator, GEMINI, cache={"gemini_strategy": strategy}, plugins=[policy])
+    chat.send("go")
+    assert events(chat, "model.request")[0].lifetime_seconds == pytest.approx(lifetime, abs=5)
+    assert policy.renewal_price == (renewal and pytest.approx(renewal, rel=0.001))
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
 @pytest.mark.parametrize(
-    ("strategy", "lifetime", "retention", "renewal"), [("explicit", 600, 600, 1 / 9), ("implicit", 300, 86400, None)]
+    ("strategy", "pause", "is_gone"),
+    [("explicit", 500, False), ("explicit", 700, True), ("implicit", 3 * 3600, False), ("implicit", 25 * 3600, True)],
 )
-def test_lifetimes_and_prices_describe_the_request_in_flight(emulator, strategy, lifetime, retention, renewal):
-    adapter = GeminiAdapter(MODEL, emulator.client(GEMINI), Config(prompt_cache={"gemini_strategy": strategy}))
-    asked = request()
-    hint = asked.prompt_cache
-    with Attempt():
-        adapter.attach(adapter.encode(asked), asked, [].append)
-        assert adapter.lifetime(hint) == pytest.approx(lifetime, abs=5)
-        assert (adapter.longest_retention(hint), adapter.renewal_price({})) == (retention, pytest.approx(renewal))
-        with Attempt():
-            assert (adapter.lifetime(hint), adapter.renewal_price({})) == (300, None)
+def test_changed_rules_are_tidied_once_the_cache_is_certainly_gone(
+    emulator, monkeypatch, strategy, pause, is_gone, reloaded
+):
+    monkeypatch.setattr("time.time", emulator.now)
+    language = ["French"]
+    arguments = {"layers": [Layer(id="rules", render=lambda _: f"Answer in {language[-1]}. " * 1500)]}
+    chat = start(emulator, GEMINI, cache={"gemini_strategy": strategy}, **arguments)
+    chat.send("Hello")
+    emulator.advance(pause)
+    language.append("German")
+    if reloaded:
+        chat = Conversation.loads(chat.dumps(), client=emulator.client(GEMINI), **arguments)
+    before = len(emulator.exchanges)
+    chat.send("Again")
+    assert [reason for reason, _ in breaks(chat)] == ["expired"] * is_gone
+    bodies = str([exchange.body for exchange in emulator.exchanges[before:]])
+    assert "German" in bodies
+    assert not (is_gone and "French" in bodies)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +208,7 @@ def test_lifetimes_and_prices_describe_the_request_in_flight(emulator, strategy,
 )
 def test_what_is_not_known_of_a_model_is_none(model, window, read_price):
     adapter = GeminiAdapter(model)
-    assert (adapter.max_input_tokens, adapter.cache_read_price) == (window, read_price)
+    assert (adapter.profile.max_input_tokens, adapter.profile.read_price) == (window, read_price)
 
 
 @pytest.mark.parametrize(
@@ -221,7 +249,7 @@ def test_every_spelling_of_a_body_has_the_same_segments():
         "contents": {"parts": {"inline_data": {"data": "QUJD", "mime_type": "image/png"}, "text": None}},
         "tool_config": None,
     }
-    adapter = GeminiAdapter(MODEL)
-    assert fingerprint(adapter.segments(loose)) == fingerprint(adapter.segments(tidy))
-    assert {segment.section for segment in adapter.segments({"cachedContent": "c"})} == {"settings"}
-    assert adapter.mark_body(loose, PromptCacheHint(current_end=1)) == loose
+    wire_format = GeminiAdapter(MODEL).wire_format
+    assert fingerprint(wire_format.segments(loose)) == fingerprint(wire_format.segments(tidy))
+    assert {segment.section for segment in wire_format.segments({"cachedContent": "c"})} == {"settings"}
+    assert wire_format.mark(loose, PromptCacheHint(current_end=1)) == loose

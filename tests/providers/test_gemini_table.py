@@ -9,8 +9,8 @@ import pytest
 from providers.gemini_support import cached, every_way, explicit, held, managing, send
 from support import GEMINI, RULES, events, requests
 from warmprefix import Layer
+from warmprefix.toolkit import Table
 from warmprefix_gemini import _manager as manager
-from warmprefix_gemini import _recent as recent
 from warmprefix_gemini import close_caches
 from warmprefix_prices import Meter
 
@@ -105,7 +105,7 @@ def test_a_cache_on_its_way_holds_a_place(emulator, three_places):
 
 
 def test_only_the_latest_prefixes_are_remembered(emulator, monkeypatch):
-    monkeypatch.setattr(recent, "_MAX_ENTRIES", 2)
+    monkeypatch.setattr(manager.manager, "_seen", Table(2))
     first, second, third = tenants(emulator, 3, "auto")
     for chat in (first, second, third, first, third):
         chat.ask("hi")

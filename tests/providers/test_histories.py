@@ -1,7 +1,6 @@
 """Histories as other programs write them: speakers' names, files by URL, and replies in several messages."""
 
 import json
-import sys
 
 import pytest
 
@@ -10,6 +9,7 @@ import warmprefix_gemini
 import warmprefix_openai
 from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, results
 from warmprefix import Conversation, ConversationError, File, Message
+from warmprefix.toolkit import installed_formats
 
 HI = {"role": "user", "content": "hi"}
 every_model = pytest.mark.parametrize("model", MODELS)
@@ -189,7 +189,8 @@ def test_a_gateways_empty_fields_are_no_content(read):
 
 
 def test_only_chat_messages_need_openais_package(monkeypatch):
-    monkeypatch.setitem(sys.modules, "warmprefix_openai._chat_history", None)
+    others = [each for each in installed_formats() if not each.name.startswith("openai")]
+    monkeypatch.setattr("warmprefix._prompt.history.installed_formats", lambda: others)
     system = {"role": "system", "content": [{"type": "text", "text": "Later."}]}
     history = [
         *warmprefix_anthropic.import_history([HI, system], system="Rules."),

@@ -7,8 +7,7 @@ import openai
 import pytest
 
 from support import CHAT, RESPONSES, canned, events, results, start
-from warmprefix import Conversation, File, Message, Opaque, Request, Text, Tool, ToolCall
-from warmprefix.toolkit import Attempt
+from warmprefix import Conversation, File, Message, Opaque, PromptCacheHint, Request, Text, Tool, ToolCall
 from warmprefix_openai import ChatCompletionsAdapter, ResponsesAdapter
 from warmprefix_testing import Turn
 
@@ -187,7 +186,6 @@ def test_a_saved_call_that_nobody_could_answer_is_left_out():
     body = adapter.encode(request)
     assert [item["type"] for item in body["input"]] == ["message", "message"]
     assert wire_ids(body) == []
-    assert adapter.mends(request)
 
 
 @pytest.mark.parametrize(("model", "field"), [("openai:gpt-5.4", "output"), (CHAT, "content")])
@@ -198,18 +196,6 @@ def test_a_failed_result_says_so(emulator, model, field, text, sent):
     body = emulator.exchanges[-1].body
     assert (body.get("input") or body["messages"])[-1][field].rstrip() == sent
     assert chat.messages[-2].tool_results[0].text == text
-
-
-@pytest.mark.parametrize("model", [RESPONSES, CHAT])
-def test_an_ordinary_request_is_not_mended(emulator, model):
-    chat = start(emulator, model)
-    emulator.script(Turn(tool_calls=[("grep", {})], thinking="Hm."))
-    chat.send(["go", File(media_type="image/png", data=PNG)])
-    chat.send(results(chat))
-    adapter = adapter_for(model)
-    request = Request(model=adapter.model, messages=tuple(chat.messages), tools=(Tool(name="grep"),))
-    assert not adapter.mends(request)
-    assert adapter.mends(request.model_copy(update={"tools": (Tool(name="a.b"),)}))
 
 
 @pytest.mark.parametrize(
@@ -261,9 +247,8 @@ def test_one_requests_refusal_does_not_touch_another():
     adapter = adapter_for("openai-chat:house")
     call = Message(role="assistant", parts=(ToolCall(id="call_1", name="grep"),))
     request = Request(model="house", messages=(call,))
-    with Attempt() as attempt:
-        attempt.dropped.add("call_ids")
-        assert wire_ids(adapter.encode(request)) != ["call_1"]
+    retry = request.model_copy(update={"prompt_cache": PromptCacheHint(refused={"call_ids"})})
+    assert wire_ids(adapter.encode(retry)) != ["call_1"]
     assert wire_ids(adapter.encode(request)) == ["call_1"]
 
 

@@ -156,18 +156,19 @@ def test_alibabas_hosted_models_get_five_minute_markers(model, marked):
         ("openai:gpt-6.2-sol", {"openai_retention": "12h"}, (922_000, 0.05, 2.5, 0.05, 86400)),
         ("openai:gpt-5-mini", {}, (272_000, 0.1, 1.0, 0.1, 3600)),
         (CHAT, {"openai_retention": "24h"}, (1_000_000, 0.25, 1.0, 0.25, 86400)),
-        (CLAUDE, {"anthropic_ttl": "1h"}, (None, 0.1, 2.0, 0.1, 3600)),
+        (CLAUDE, {"anthropic_ttl": "1h"}, (1_000_000, 0.05, 2.0, 0.05, 3600)),
         ("openai-chat:local", {}, (None,) * 5),
     ],
 )
 def test_windows_prices_and_retention(model, cache, facts):
-    adapter, hint = adapter_for(model, **cache), PromptCacheHint()
-    prices = adapter.cache_read_price, adapter.write_price(hint), adapter.renewal_price({})
-    assert (adapter.max_input_tokens, *prices, adapter.longest_retention(hint)) == facts
+    adapter = adapter_for(model, **cache)
+    terms = adapter.cache_terms(PromptCacheHint(), {})
+    assert (adapter.profile.max_input_tokens, adapter.profile.read_price, *terms) == facts
 
 
 def test_a_ping_that_may_pay_for_thinking_has_no_price():
-    assert adapter_for(CLAUDE).renewal_price({"extra_body": {"reasoning": {"effort": "high"}}}) is None
+    options = {"extra_body": {"reasoning": {"effort": "high"}}}
+    assert adapter_for(CLAUDE).cache_terms(PromptCacheHint(), options).renewal_price is None
 
 
 @pytest.mark.parametrize(
@@ -207,10 +208,10 @@ def foreign(model, *items, previous_end=0, **fields):
     body = {"model": adapter.model, "input" if model.startswith("openai:") else "messages": list(items), **fields}
     before = copy.deepcopy(body)
     hint = PromptCacheHint(stable_prefix_key="ours", previous_end=previous_end, current_end=len(items))
-    marked = adapter.mark_body(body, hint)
+    marked = adapter.wire_format.mark(body, hint)
     assert body == before
     keyed = body | {"prompt_cache_key": marked["prompt_cache_key"]}
-    assert fingerprint(adapter.segments(marked)) == fingerprint(adapter.segments(keyed))
+    assert fingerprint(adapter.wire_format.segments(marked)) == fingerprint(adapter.wire_format.segments(keyed))
     return marked
 
 
@@ -268,12 +269,13 @@ ODD_ITEMS = [
 def test_any_valid_body_is_cut_and_marked(model):
     items = ODD_ITEMS * 4
     marked = foreign(model, *items, previous_end=len(ODD_ITEMS), tools=[{"type": "web_search"}], text=None)
-    assert [segment.section for segment in adapter_for(model).segments(marked)].count("messages") == len(items)
+    segments = adapter_for(model).wire_format.segments(marked)
+    assert [segment.section for segment in segments].count("messages") == len(items)
 
 
 @pytest.mark.parametrize("fields", [{"input": "hi", "instructions": "Rules."}, {"prompt": {"id": "p"}}])
 def test_a_body_without_a_list_gets_only_the_key(fields):
     adapter = adapter_for(RESPONSES)
-    marked = adapter.mark_body(fields, PromptCacheHint(stable_prefix_key="ours"))
+    marked = adapter.wire_format.mark(fields, PromptCacheHint(stable_prefix_key="ours"))
     assert marked == fields | {"prompt_cache_key": "ours"}
-    assert adapter.segments(marked)
+    assert adapter.wire_format.segments(marked)

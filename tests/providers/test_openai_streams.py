@@ -38,7 +38,7 @@ class Played:
 
     @property
     def replayed(self):
-        message = self.reply.message.model_copy(update={"origin": self.adapter.origin})
+        message = self.reply.message.model_copy(update={"origin": f"{self.adapter.identity}:any"})
         body = self.adapter.encode(Request(model="any", messages=(QUESTION, message)))
         return body.get("input", body.get("messages"))[1:]
 

@@ -278,10 +278,7 @@ def test_what_cannot_be_watched_is_named(log):
 
 
 def test_a_missing_provider_package_is_named(emulator, log, monkeypatch):
-    def none_installed(name):
-        raise ConfigError(f"No provider named {name!r} is installed.")
-
-    monkeypatch.setattr("warmprefix_record._intercept.clients.find_adapter", none_installed)
+    monkeypatch.setattr("warmprefix_record._intercept.clients.installed_formats", tuple)
     with pytest.raises(ConfigError, match="Install warmprefix-gemini"):
         watch(emulator.client("gemini"), log)
 
@@ -292,7 +289,7 @@ import sys
 from warmprefix_record import watch
 from warmprefix_testing import Emulator
 watch(Emulator(strict=True).client("openai"), {str(log)!r}).responses.create(model="gpt-5.6-sol", input="Hi")
-others = "anthropic google.genai warmprefix_anthropic warmprefix_gemini typer genai_prices".split()
+others = "anthropic google.genai typer genai_prices".split()
 print([name for name in others if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

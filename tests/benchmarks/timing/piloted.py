@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from warmprefix import Adapter, Conversation, Message, Reply, Text, ToolCall, Usage, hookimpl
-from warmprefix.toolkit import run_due_pings
+from warmprefix.toolkit import CacheTerms, run_due_pings
 from warmprefix_autopilot import Autopilot
 
 from .biller import WRITE_PRICES, Biller
@@ -55,11 +55,8 @@ class BilledAdapter(Adapter):
     def decode(self, raw):
         return raw
 
-    def write_price(self, hint):
-        return WRITE_PRICES[hint.ttl_seconds]
-
-    def renewal_price(self, options):
-        return self.client.biller.read_price
+    def cache_terms(self, hint, options):
+        return CacheTerms(WRITE_PRICES[hint.ttl_seconds], self.client.biller.read_price)
 
 
 class Plugin:
