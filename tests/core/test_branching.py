@@ -88,7 +88,7 @@ def test_prewarm_carries_the_entry_and_the_notes_over_a_long_wait(emulator, mode
     ("model", "options", "facility"),
     [
         (ANTHROPIC, {}, '"max_tokens": 0'),
-        (ANTHROPIC, {"tool_choice": {"type": "any"}}, '"max_tokens": 1,'),
+        ("anthropic:claude-opus-5", {"tool_choice": {"type": "any"}}, '"max_tokens": 1,'),
         (RESPONSES, {}, '"prewarm": true'),
     ],
 )

@@ -283,7 +283,7 @@ def test_a_server_without_the_format_field_gets_a_note(emulator):
 
 
 def test_a_summary_is_asked_for_as_prose_and_forbids_calls_only_on_a_retry(emulator):
-    chat = start(emulator, ANTHROPIC, output=Ticket, options=FORCED)
+    chat = start(emulator, "anthropic:claude-opus-5", output=Ticket, options=FORCED)
     for _ in range(4):
         chat.send("hi")
     emulator.script(calling(), "A summary.")

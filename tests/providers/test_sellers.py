@@ -186,10 +186,19 @@ def test_only_the_strict_tools_that_were_refused_go_as_plain_ones(emulator, driv
     chats = [with_strict_tools(count) for count in (21, 21, 2)]
     for chat in chats:
         drive(chat, "go")
-    assert [fallbacks(chat) for chat in chats] == [["schema"], [], []]
+    assert [len(fallbacks(chat)) for chat in chats] == [1, 0, 0]
     assert [count_strict(exchange.body) for exchange in emulator.exchanges] == [0, 0, 2]
     drive(chats[0], "more")
     assert not breaks(chats[0])
+
+
+def test_too_many_strict_tools_leave_the_output_schema_enforced(emulator):
+    emulator.script('{"handy": "x"}')
+    chat = start(emulator, ANTHROPIC, output=Small, tools=[Tool(name=f"tool_{n}", strict=True) for n in range(21)])
+    emulator.fail(400, "Too many strict tools (21). The maximum number of strict tools supported is 20.")
+    chat.send("go")
+    assert fallbacks(chat) == ["strict_tools"]
+    assert "output_config" in emulator.exchanges[-1].body
 
 
 @pytest.mark.parametrize("model", [RESPONSES, CHAT])

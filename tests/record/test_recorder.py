@@ -70,7 +70,7 @@ def test_threads_forks_and_restarts_share_one_log(emulator, log):
 
 
 def test_a_log_that_lost_any_one_line_is_still_read(emulator, log):
-    chat = start(emulator, ANTHROPIC, plugins=[Recorder(log)])
+    chat = start(emulator, "anthropic:claude-opus-5", plugins=[Recorder(log)])
     for options in ({}, {}, {"tool_choice": {"type": "any"}}):
         chat.send("Go.", options=options)
     lines = log.read_text().splitlines()

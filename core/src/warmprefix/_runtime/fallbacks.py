@@ -55,6 +55,8 @@ class Fallbacks:
 
 def _narrowed(feature: str, request: Request) -> str:
     """A schema that cannot be enforced says nothing of other schemas. The output's goes first, then the tools'."""
+    if feature == "strict_tools":
+        return strict_tools_feature(request.tools)
     if feature != "schema":
         return feature
     return schema_feature(request.output) if request.output else strict_tools_feature(request.tools)

@@ -19,9 +19,10 @@ REFUSED_FEATURES = {
         r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system|invalid beta flag"
     ),
     "output_format": r"output_config(\.format)?: extra inputs|does not support output.format",
+    "strict_tools": r"too many strict tools",
     "schema": (
         r"compiled grammar is too large|too complex for compilation|grammar compilation timed out"
-        r"|too many (strict tools|optional parameters|parameters with union)|output_config\.format\.schema"
+        r"|too many (optional parameters|parameters with union)|output_config\.format\.schema"
     ),
     "prewarm": r"max_tokens\W.{0,60}\b(0|1|zero)\b",
     "ttl": r"\bttl\b",

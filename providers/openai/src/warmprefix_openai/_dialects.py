@@ -117,6 +117,9 @@ _MAKERS = {"anthropic": _CLAUDE, "openai": _GPT_ELSEWHERE, "alibaba": Dialect(em
 _MODELS = {
     r"(mi|magi|mini|dev|code)stral": replace(_MISTRAL, user_after_tool=False),
     r"mixtral|pixtral": _MISTRAL,
+    # DeepSeek's own names. Other hosts put a prefix before them, and may take files.
+    r"^deepseek-.*(vision|v4\.[1-9])": Dialect(calls_need_reasoning_field=True, documents=False),
+    r"^deepseek-(chat|reasoner|v4)": Dialect(calls_need_reasoning_field=True, documents=False, image_types=frozenset()),
     r"deepseek": Dialect(calls_need_reasoning_field=True),
     r"kimi-(.*thinking|k2[.p][5-9]|k[3-9]|for-coding)": Dialect(empty_turns=False, calls_need_reasoning=True),
     r"kimi|moonshot": Dialect(empty_turns=False),

@@ -18,10 +18,11 @@ REFUSALS = {
     "ttl": r"\bttl\b",
     "cache_control": r"cache_control",
     "output_format": r"of type \W*json_schema\W* is not supported",
+    "strict_tools": r"too many strict tools",
     "schema": (
         r"invalid.json.schema|invalid schema for resp"
         r"|compiled grammar is too large|too complex for compilation|grammar compilation timed out"  # Claude's
-        r"|too many (strict tools|optional parameters|parameters with union)"
+        r"|too many (optional parameters|parameters with union)"
     ),
     "additional_tools": r"additional_tools",
     "allowed_tools": r"allowed_tools|tool.choice",
