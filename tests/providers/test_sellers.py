@@ -10,7 +10,7 @@ from pydantic import create_model
 from drives import every_drive, send, stream
 from explain.loops import explain, verdicts
 from support import ANTHROPIC, CHAT, RESPONSES, TOOLS, breaks, calling, canned, events, reads_all, results, sent, start
-from warmprefix import Conversation, Layer, Tool
+from warmprefix import Conversation, File, Layer, Tool
 from warmprefix_record import Recorder, watch
 
 CLAUDE_ON_CHAT = "openai-chat:anthropic/claude-opus-5.5"
@@ -35,6 +35,24 @@ def gateway(emulator, refuse=lambda body: None, names=None):
 
 def fallbacks(chat):
     return [event.feature for event in events(chat, "cache.fallback")]
+
+
+def test_a_file_by_url_is_left_out_where_the_cloud_fetches_nothing(emulator):
+    http = httpx2.Client(transport=emulator.transport)
+    client = anthropic.AnthropicBedrock(aws_access_key="a", aws_secret_key="b", aws_region="x", http_client=http)
+    picture = File(media_type="image/png", url="https://example.com/gate.png")
+    emulator.script(calling())
+    chat = Conversation("anthropic:us.anthropic.claude-opus-4-8", client=client, tools=TOOLS)
+    chat.send(["Is it shut?", picture])
+    chat.send(results(chat, picture))
+    assert [event.feature for event in events(chat, "cache.fallback")] == ["file_urls"]
+    assert sent(emulator).count("was left out") == 2
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-5.5", "openai:global.openai.gpt-5.5"])
+def test_a_model_that_caches_in_large_steps_is_not_blamed_for_them(emulator, model):
+    chat = Conversation(model, client=emulator.client(model), layers=[Layer(id="rules", render="word" * 3900)])
+    assert [chat.send(text).verdict for text in ("One", "Two")] == ["cold", "hit"]
 
 
 def test_a_beta_that_bedrock_refuses_without_naming_it_is_dropped_once(emulator):

@@ -95,10 +95,10 @@ class CacheFallback(_Stamped):
 
     type: Literal["cache.fallback"] = "cache.fallback"
     feature: str
-    """Four names make the conversation itself act. With "bound_blocks" it drops, for good, the provider blocks that
+    """Five names make the conversation itself act. With "bound_blocks" it drops, for good, the provider blocks that
     are bound to a prefix. With "provider_blocks" it drops all of them, such as reasoning that no longer verifies.
-    With "output_format" every output schema goes in a note. With "schema" only this one does, or else the tools
-    go without `strict`."""
+    With "output_format" every output schema goes in a note. With "strict_tools" these tools go without `strict`.
+    With "schema" only this output schema goes in a note, or else the tools go without `strict`."""
     reason: str
     is_lasting: bool = Field(default=True, exclude=True, repr=False)
     """Whether the endpoint's other requests should go without the feature too, for a day, if the retry works."""

@@ -14,7 +14,7 @@ from ._decoding import decode
 from ._encoding import encode_message, encode_tool
 from ._format import MessagesFormat
 from ._markers import Boundaries, Checkpoint, markers_of
-from ._mending import legal_name, mend_parts
+from ._mending import legal_name, mend_parts, without_file_urls
 from ._options import (
     ask_for_output,
     ask_for_prose,
@@ -85,7 +85,10 @@ class AnthropicAdapter(SdkAdapter):
 
         hint = request.prompt_cache
         running = self._running(request)
-        groups = self.encode_messages(self._server_tools.paired(request.messages, running))
+        history = self._server_tools.paired(request.messages, running)
+        if "file_urls" in hint.refused:
+            history = [without_file_urls(message) for message in history]
+        groups = self.encode_messages(history)
         if max(map(len, groups), default=0) > 1:
             groups = self._with_tool_changes(groups, transport, hint)
         body["messages"] = list(chain.from_iterable(groups))

@@ -65,6 +65,17 @@ def mend_parts(message: Message) -> Sequence[Part]:
     return message.parts if _same(parts, message.parts) else parts
 
 
+def without_file_urls(message: Message) -> Message:
+    """With a line in place of each file that is given by its URL."""
+    return message.with_parts(map(_without_url, message.parts))
+
+
+def _without_url(part: Part) -> Part:
+    if part.type == "tool_result":
+        return part.model_copy(update={"content": tuple(map(_without_url, part.content))})
+    return Text(text=file_as_text(part)) if part.type == "file" and part.url else part
+
+
 def _is_plainly_legal(parts: Sequence[Part]) -> bool:
     """A quick test that nearly every message passes, since a loaded history is encoded whole."""
     for part in parts:

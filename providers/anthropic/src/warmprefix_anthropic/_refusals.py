@@ -24,6 +24,7 @@ REFUSED_FEATURES = {
         r"compiled grammar is too large|too complex for compilation|grammar compilation timed out"
         r"|too many (optional parameters|parameters with union)|output_config\.format\.schema"
     ),
+    "file_urls": r"URL sources are not supported",  # Bedrock and Vertex fetch nothing.
     "prewarm": r"max_tokens\W.{0,60}\b(0|1|zero)\b",
     "ttl": r"\bttl\b",
     "cache_control": r"cache_control|prompt caching",

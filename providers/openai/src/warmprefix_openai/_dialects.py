@@ -111,7 +111,7 @@ _GPT_ELSEWHERE = Dialect(
     refused_at_schema_root=_OPENAI.refused_at_schema_root,
     structured_output=True,
 )
-_MAKERS = {"anthropic": _CLAUDE, "openai": _GPT_ELSEWHERE, "alibaba": Dialect(empty_text_parts=False)}
+_MAKERS = {"anthropic": _CLAUDE, "alibaba": Dialect(empty_text_parts=False)}
 
 # By the name of the model, for other makers. The first match holds.
 _MODELS = {
@@ -124,7 +124,6 @@ _MODELS = {
     r"kimi-(.*thinking|k2[.p][5-9]|k[3-9]|for-coding)": Dialect(empty_turns=False, calls_need_reasoning=True),
     r"kimi|moonshot": Dialect(empty_turns=False),
     r"grok": Dialect(asks_for_reasoning=True, reasoning_by_id=False),
-    r"(^|/)gpt-(?!oss)": _GPT_ELSEWHERE,  # Those from before GPT-4o.
 }
 
 # By the base URL: what a host changes for every model that it serves.
@@ -187,8 +186,9 @@ def _dialect_of_model(profile: ModelProfile) -> Dialect:
     has_breakpoints = profile.caching == "breakpoints"
     if profile.maker == "openai" and re.match(r"(ft:)?(gpt-|o\d)", name):
         return _OPENAI_FROM_5_6 if has_breakpoints else _OPENAI
-    if has_breakpoints:
-        return replace(_GPT_ELSEWHERE, one_system_message=False)  # Each block may need its own breakpoint.
+    if profile.maker == "openai" or re.search(r"(^|/)gpt-(?!oss)", name):  # The table begins with GPT-4o.
+        # Each system block may need its own breakpoint, and only a gateway converts other documents.
+        return replace(_GPT_ELSEWHERE, one_system_message=not has_breakpoints, only_known_documents="/" not in name)
     if profile.maker in _MAKERS:
         return _MAKERS[profile.maker]
     return next((dialect for pattern, dialect in _MODELS.items() if re.search(pattern, name)), Dialect())
