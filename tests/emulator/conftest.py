@@ -6,7 +6,7 @@ from warmprefix_testing import Emulator
 
 @pytest.fixture
 def emulator():
-    return Emulator()
+    return Emulator(strict=False)
 
 
 @pytest.fixture

@@ -268,7 +268,7 @@ def test_only_a_strict_emulator_refuses(wording, sent):
     assert response.status_code in (400, 422)
     assert wording in response.text
     assert strict.refusals == strict.exchanges
-    assert post(Emulator(check_signatures=False), sent).status_code == 200
+    assert post(Emulator(strict=False, check_signatures=False), sent).status_code == 200
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -302,7 +302,7 @@ def test_each_server_takes_its_own_reply_back(model, thinking):
 
 @pytest.mark.parametrize(("model", "status"), [("deepseek-v4-flash", 400), ("grok-4", 200)])
 def test_only_deepseek_wants_its_reasoning_back(model, status):
-    emulator = Emulator()
+    emulator = Emulator(strict=False)
     emulator.script(Turn(tool_calls=[("grep", {}, "abcdefghi")], thinking="Hmm."))
     post(emulator, chat("deepseek-v4-flash"))
     assert post(emulator, chat(model, *chat_step())).status_code == status
@@ -347,7 +347,7 @@ def test_a_strict_model_makes_no_forbidden_call(sent, strict):
     [("gpt-4.1", True), ("model.gguf", True), ("deepseek-v4-flash", False), ("mistral-large-latest", False)],
 )
 def test_forbidding_calls_loses_the_prefix_on_some_servers(model, kept):
-    emulator = Emulator()
+    emulator = Emulator(strict=False)
     for choice in ("auto", "none"):
         post(emulator, chat(model, USER | {"content": "word" * 2000}, tools=chat_tools(), tool_choice=choice))
     assert (emulator.exchanges[-1].cached_tokens > 0) == kept

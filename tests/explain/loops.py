@@ -160,7 +160,7 @@ def write_log(path, prompts, form="pairs", emulator=None):
     """Send the requests to the emulator, and log them as bare bodies, as pairs, or through `watch`."""
     if form == "bodies":
         return write_lines(path, [prompt.body() for prompt in prompts])
-    emulator = emulator or Emulator()  # Not strict: the traces' tools go unmended to APIs that they were not made for.
+    emulator = emulator or Emulator(strict=False)  # The traces' tools go as they are to APIs they were not made for.
     client = httpx2.Client(transport=emulator.transport, base_url="http://emulator.invalid")
     if form == "hashes":
         watch(client, path)

@@ -51,7 +51,7 @@ from warmprefix import Conversation, Layer
 
 @pytest.mark.parametrize("refuses", [True, False])
 def test_it(emulator, refuses):
-    assert not emulator.strict
+    assert emulator.strict
     if refuses:
         emulator.refuse("cache_control")
     client = emulator.client("anthropic", api_key="shared")
@@ -61,11 +61,7 @@ def test_it(emulator, refuses):
 """
 
 
-def test_a_users_fixture_is_lenient_and_forgets_the_last_tests_refusals(tmp_path):
+def test_a_users_fixture_is_strict_and_forgets_the_last_tests_refusals(tmp_path):
     (tmp_path / "test_user.py").write_text(USERS_TEST)
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
     assert "2 passed" in done.stdout, done.stdout
-
-
-def test_our_own_configuration_makes_the_fixture_strict(emulator):
-    assert emulator.strict

@@ -75,7 +75,7 @@ def compete(contestant: str, paths: list[Path], providers: list[str], scenarios:
             url = stack.enter_context(serve(lambda request: emulator.transport.handle_request(request)))
             peer = stack.enter_context(worker(contestant, url))
         for setup, trace in product(chosen, traces):
-            emulator = Emulator()
+            emulator = Emulator(strict=False)
             player = Warmprefix(emulator) if contestant == "warmprefix" else peer
             runs.append({"contestant": contestant, **play(player, emulator, trace, setup)})
     return runs

@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def scripted() -> Emulator:
-    emulator = Emulator(strict=True)  # The lenient one counts its ids, and such ids link nothing.
+    emulator = Emulator()
     for turn in range(len(TURNS)):
         for n in range(CALLS_A_TURN):
             emulator.script(Turn(tool_calls=[(f"tool_{n:02}", {"path": f"src/file_{turn}_{n}.py"})]))

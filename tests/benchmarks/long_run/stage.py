@@ -79,7 +79,7 @@ def compete(contestant: str, script: Script, window: int, setups: list[Setup]) -
             url = stack.enter_context(serve(lambda request: emulator.transport.handle_request(request)))
             peer = stack.enter_context(worker(contestant, url, "long"))
         for setup in setups:
-            emulator = Emulator(context_window=None if setup.method == "endless" else window)
+            emulator = Emulator(strict=False, context_window=None if setup.method == "endless" else window)
             player = Warmprefix(emulator) if contestant == "warmprefix" else peer
             runs.append({"contestant": contestant, **play(player, emulator, script, setup)})
     return runs

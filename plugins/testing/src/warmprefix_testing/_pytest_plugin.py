@@ -9,15 +9,9 @@ import pytest
 if TYPE_CHECKING:
     from ._pinging import Emulator
 
-STRICT_OPTION = "warmprefix_strict"
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini(STRICT_OPTION, "Make the `emulator` fixture strict.", type="bool", default=False)
-
 
 @pytest.fixture
-def emulator(monkeypatch: pytest.MonkeyPatch, pytestconfig: pytest.Config) -> Iterator["Emulator"]:
+def emulator(monkeypatch: pytest.MonkeyPatch) -> Iterator["Emulator"]:
     """A fresh provider emulator, in a process that remembers nothing of other tests.
 
     `time.time` follows its clock, so `advance()` moves conversations too.
@@ -28,7 +22,7 @@ def emulator(monkeypatch: pytest.MonkeyPatch, pytestconfig: pytest.Config) -> It
     from ._pinging import Emulator
 
     reset_memory()
-    fresh = Emulator(strict=pytestconfig.getini(STRICT_OPTION))
+    fresh = Emulator()
     monkeypatch.setattr(time, "time", fresh.now)
     yield fresh
     reset_memory()

@@ -1,4 +1,4 @@
-"""The Anthropic, OpenAI and Gemini APIs with their prompt caches, emulated from request bytes alone."""
+"""The Anthropic, OpenAI, Gemini and Bedrock APIs with their prompt caches, emulated from request bytes alone."""
 
 from .emulator import Emulator
 from .records import Exchange, GeminiCache, Turn

@@ -14,8 +14,12 @@ BASE_URLS = {
 
 def sdk_client(transport: httpx2.MockTransport, provider: str, asynchronous: bool, given: dict[str, Any]) -> Any:
     name = provider.partition(":")[0]
+    if name == "bedrock":
+        from .converse_client import bedrock_client
+
+        return bedrock_client(transport, **given)  # boto3 has no async client.
     if name not in BASE_URLS:
-        raise ValueError(f"The emulator has no provider {name!r}. Use one of: {', '.join(BASE_URLS)}.")
+        raise ValueError(f"The emulator has no provider {name!r}. Use one of: {', '.join(BASE_URLS)}, bedrock.")
     options = {"base_url": BASE_URLS[name], **given}
     if name == "gemini":
         return gemini_client(transport, options)

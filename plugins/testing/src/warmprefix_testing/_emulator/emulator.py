@@ -19,6 +19,7 @@ from .faults import Failure, Faults
 from .handler import DEFAULT_TEXT, Context, Handler, Memory, Settings
 from .records import Exchange, GeminiCache, Turn
 from .refusal import Refusal
+from .streams import SERVER_SENT_EVENTS
 
 # The lowest output limit that every API takes, so the most that a keep-warm ping has to ask for.
 PING_OUTPUT_TOKENS = 16
@@ -37,7 +38,7 @@ class Accepted:
 
 
 class Emulator:
-    """Anthropic Messages, OpenAI Responses, Chat Completions and Gemini, with their prompt caches.
+    """Anthropic Messages, OpenAI Responses, Chat Completions, Gemini and Bedrock Converse, with their prompt caches.
 
     Many threads and tasks may use one at once. `respond`, `strict`, `context_window` and `latency` are also
     attributes, which take effect from the next request.
@@ -45,6 +46,7 @@ class Emulator:
     Args:
         respond: Makes the reply when none is scripted.
         strict: Refuse all that the real servers are known to refuse, and reply in each server's own dialect.
+            False refuses only what breaks an API's basic rules.
         context_window: Refuse longer prompts with the server's own error. In tokens; None has no limit.
         latency: Real seconds until a reply begins. What a request caches cannot be read before then.
         report_cache: False leaves the cache fields out of usage.
@@ -55,7 +57,7 @@ class Emulator:
         self,
         *,
         respond: Callable[[Exchange], Turn | str] | None = None,
-        strict: bool = False,
+        strict: bool = True,
         context_window: int | None = None,
         latency: float = 0,
         report_cache: bool = True,
@@ -226,7 +228,7 @@ class Emulator:
                 self.refusals.append(exchange)
                 events = handler.error_events(refusal) if handler else []
                 if events:
-                    return stream_response(exchange, events)
+                    return stream_response(api, exchange, [event.encode() for event in events])
                 return error_response(api, exchange, refusal)
 
             cut_after = self._cuts.popleft() if handler.streams and self._cuts else None
@@ -259,7 +261,7 @@ class Emulator:
             handler.take(Turn(turn) if isinstance(turn, str) else turn)
             reply = handler.reply()
         if handler.streams:
-            return stream_response(exchange, list(handler.events(reply)), accepted.cut_after)
+            return stream_response(type(handler), exchange, list(handler.stream(reply)), accepted.cut_after)
         return json_response(exchange, 200, reply)
 
 
@@ -276,17 +278,24 @@ def malformed_is_refused() -> Iterator[None]:
 
 def error_response(api: type[Handler], exchange: Exchange, refusal: Refusal) -> httpx2.Response:
     body = api.error(refusal) if refusal.body is None else refusal.body
-    return json_response(exchange, refusal.status, body)
+    response = json_response(exchange, refusal.status, body)
+    response.headers.update(api.error_headers(refusal))
+    return response
 
 
 def json_response(exchange: Exchange, status: int, body: Any) -> httpx2.Response:
     exchange.status = status
     exchange.response = body
-    return httpx2.Response(status, headers={"content-type": "application/json"}, stream=wire.Body([json.dumps(body)]))
+    content = wire.Body([json.dumps(body).encode()])
+    return httpx2.Response(status, headers={"content-type": "application/json"}, stream=content)
 
 
-def stream_response(exchange: Exchange, events: list[str], cut_after: int | None = None) -> httpx2.Response:
+def stream_response(
+    api: type[Handler], exchange: Exchange, events: list[bytes], cut_after: int | None = None
+) -> httpx2.Response:
     sent = events[:cut_after]
-    exchange.response = "".join(sent)
+    exchange.response = b"".join(sent)
+    if api.stream_type == SERVER_SENT_EVENTS:
+        exchange.response = exchange.response.decode()
     body = wire.Body(sent, cut=cut_after is not None)
-    return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=body)
+    return httpx2.Response(200, headers={"content-type": api.stream_type}, stream=body)

@@ -15,6 +15,7 @@ from .records import Exchange, GeminiCache, Json, Turn
 from .refusal import Refusal
 from .servers import UNKNOWN, Server
 from .store import CacheUse, PrefixStore
+from .streams import SERVER_SENT_EVENTS
 
 DEFAULT_TEXT = "OK."
 ID_ALPHABET = string.ascii_letters + string.digits
@@ -98,6 +99,7 @@ class Handler:
     name: ClassVar[str]
     call_prefix: ClassVar[str] = "call_"
     unknown_field: ClassVar[str]
+    stream_type: ClassVar[str] = SERVER_SENT_EVENTS
 
     def __init__(self, context: Context) -> None:
         self.exchange = context.exchange
@@ -126,6 +128,10 @@ class Handler:
         """The API's error body."""
         raise NotImplementedError
 
+    @staticmethod
+    def error_headers(refusal: Refusal) -> dict[str, str]:
+        return {}
+
     def read(self) -> None:
         """Lay the request out in `prompt`, and refuse what every emulator refuses."""
         raise NotImplementedError
@@ -141,8 +147,12 @@ class Handler:
         raise NotImplementedError
 
     def events(self, reply: Json) -> Iterator[str]:
-        """The reply as a stream."""
+        """The reply as server-sent events."""
         raise NotImplementedError
+
+    def stream(self, reply: Json) -> Iterator[bytes]:
+        """The reply's events as they go over the wire."""
+        return map(str.encode, self.events(reply))
 
     def error_events(self, refusal: Refusal) -> list[str]:
         """The stream that carries this refusal, or nothing if it comes as an HTTP error."""

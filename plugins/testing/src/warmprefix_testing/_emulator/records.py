@@ -35,7 +35,7 @@ class Exchange:
     model: str = ""
     status: int = 200
     response: Any = None
-    """Parsed JSON, or the text of an event stream. None until the reply begins."""
+    """Parsed JSON, or an event stream: its text, or on Bedrock its bytes. None until the reply begins."""
     input_tokens: int = 0
     """The whole prompt, read and written tokens included."""
     cached_tokens: int = 0

@@ -7,6 +7,8 @@ from contextlib import suppress
 import httpx2
 
 from .anthropic_messages import Messages
+from .converse_api import Converse
+from .converse_invoke import Invoke
 from .gemini_caches import CachedContents
 from .gemini_generate import GenerateContent
 from .handler import Handler
@@ -18,7 +20,8 @@ from .refusal import Refusal
 # Path endings, with the model where the body does not name it.
 ROUTES: dict[str, type[Handler]] = {
     r"/messages$": Messages,
-    r"/model/(?P<model>.+)/invoke$": Messages,
+    r"/model/(?P<model>.+)/invoke(-with-response-stream)?$": Invoke,
+    r"/model/(?P<model>.+)/converse(-stream)?$": Converse,
     r"/models/(?P<model>[^/]+):(rawPredict|streamRawPredict)$": Messages,
     r"/responses$": Responses,
     r"/chat/completions$": ChatCompletions,

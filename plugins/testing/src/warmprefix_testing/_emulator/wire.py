@@ -32,12 +32,12 @@ class Transport(httpx2.MockTransport):
 class Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """Arrives chunk by chunk, and ends as a dropped connection does if it was cut."""
 
-    def __init__(self, chunks: list[str], *, cut: bool = False) -> None:
+    def __init__(self, chunks: list[bytes], *, cut: bool = False) -> None:
         self._chunks = chunks
         self._cut = cut
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from map(str.encode, self._chunks)
+        yield from self._chunks
         if self._cut:
             raise httpx2.RemoteProtocolError("peer closed connection without sending complete message body")
 
@@ -64,7 +64,8 @@ def serve(handle: Callable[[httpx2.Request], httpx2.Response]) -> Iterator[str]:
             headers = self.headers.items()
             response = handle(httpx2.Request(self.command, url + self.path, headers=headers, content=content))
             self.send_response(response.status_code)
-            self.send_header("content-type", response.headers["content-type"])
+            for name, value in response.headers.items():
+                self.send_header(name, value)
             self.send_header("transfer-encoding", "chunked")
             self.end_headers()
             for chunk in response.iter_raw():
