@@ -1,0 +1,71 @@
+"""Calling boto3."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+from warmprefix.toolkit import current_attempt
+
+from ._blocks import Json, for_boto3
+
+_READ_SECONDS = 600  # boto3's own 60 is too short for a long reply, which it would then ask for again.
+_POOLED_CONNECTIONS = 100
+_LOST_ANSWER_STATUSES = (502, 504)
+
+
+def new_client() -> Any:
+    import boto3
+    from botocore.config import Config
+
+    config = Config(read_timeout=_READ_SECONDS, max_pool_connections=_POOLED_CONNECTIONS)
+    return boto3.Session().client("bedrock-runtime", config=config)  # The default session is not safe in threads.
+
+
+def access_key_of(client: Any) -> str:
+    """A client's fixed access key. Empty for credentials that renew themselves: reading those may make a request."""
+    credentials = getattr(getattr(client, "_request_signer", None), "_credentials", None)
+    return str(getattr(credentials, "__dict__", {}).get("access_key", ""))
+
+
+def post(client: Any, body: Json, stream: bool) -> Any:
+    """The response, or the events of a stream."""
+    client.meta.events.register("before-send.bedrock-runtime", _on_try, unique_id="warmprefix-try")
+    client.meta.events.register("response-received.bedrock-runtime", _on_answer, unique_id="warmprefix-answer")
+    messages = [message | {"content": list(map(for_boto3, message["content"]))} for message in body["messages"]]
+    arguments = body | {"messages": messages}
+    if stream:
+        return _events(client, arguments)
+    return client.converse(**arguments)
+
+
+def _events(client: Any, arguments: Json) -> Generator[Json, None, None]:
+    response = client.converse_stream(**arguments)
+    stream = response["stream"]
+    current_attempt().hang_up = partial(_hang_up, stream)
+    try:
+        yield {"metadata": {"ResponseMetadata": response.get("ResponseMetadata", {})}}  # It has the reply's id.
+        yield from stream
+    finally:
+        stream.close()
+
+
+def _hang_up(stream: Any) -> bool:
+    """End a read that another thread is blocked in. Closing the socket would not wake it."""
+    try:
+        stream._raw_stream.shutdown()
+    except (AttributeError, ValueError, RuntimeError, OSError):  # There is no socket, or it is back in its pool.
+        return False
+    return True
+
+
+# botocore repeats a failed try unseen. One that got no answer may have been billed.
+
+
+def _on_try(**_: Any) -> None:
+    current_attempt().unanswered += 1
+
+
+def _on_answer(response_dict: Json | None, **_: Any) -> None:
+    attempt = current_attempt()
+    if response_dict and response_dict["status_code"] not in _LOST_ANSWER_STATUSES:
+        attempt.unanswered = max(attempt.unanswered - 1, 0)
