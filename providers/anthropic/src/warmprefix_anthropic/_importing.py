@@ -1,15 +1,15 @@
 """Reading a history in the Messages API's own shape."""
 
 import base64
-import mimetypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
+from warmprefix.toolkit import image_from_url
 
 from ._blocks import Json, as_blocks, as_json, unmarked
-from ._decoding import decode_parts
-from ._models import rules_for
+from ._decoding import VOID, decode_parts
+from ._format import MessagesFormat
 
 _PROVIDER = "anthropic"
 
@@ -51,6 +51,10 @@ def _message(message: Any, model: str | None) -> list[Message] | list[dict[str, 
         raise ValueError(f"its role {role!r} is not user, assistant or system")
     if unknown := message.keys() & {"tool_calls", "function_call"}:
         raise ValueError(f"its {min(unknown)!r} is OpenAI's. Give such messages to history= as they are")
+    if message.get("name"):
+        raise ValueError("its 'name' is OpenAI's, and would be lost. Put the speaker's name in the text")
+    if message.get("stop_reason") == VOID:
+        return []
 
     blocks = _blocks(message["content"])
     if role == "system":
@@ -86,7 +90,7 @@ def _system(blocks: list[Json]) -> list[dict[str, str]]:
 
 
 def _reply(blocks: list[Json], model: str | None) -> Message:
-    binds_thinking = model is not None and rules_for(model).binds_thinking
+    binds_thinking = model is not None and MessagesFormat(model.removeprefix("anthropic:")).may_bind_thinking
     parts: list[Text | ToolCall | Opaque] = []
     for part in decode_parts(blocks, binds_thinking, own_parameters={}):
         if isinstance(part, Text) and part.native and "citations" in part.native:
@@ -134,15 +138,9 @@ def _source(block: Json) -> list[Text | File]:
         case "url" if block["type"] == "document":
             return [File(media_type="application/pdf", url=source["url"], name=title)]
         case "url":
-            return [File(media_type=_image_type(source["url"]), url=source["url"])]
+            return [image_from_url(source["url"])]
         case "content":
             heading = [Text(text=title)] if title else []
             return [*heading, *(part for inner in _blocks(source["content"]) for part in _content(inner))]
         case kind:
             raise ValueError(f"a source of type {kind!r} holds no content. Give the file's bytes or its URL")
-
-
-def _image_type(url: str) -> str:
-    """The API states no type for an image by URL, and other APIs want one."""
-    guessed, _ = mimetypes.guess_type(url.partition("?")[0])
-    return guessed if guessed and guessed.startswith("image/") else "image/jpeg"

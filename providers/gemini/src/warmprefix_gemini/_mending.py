@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 
 from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
-from warmprefix.toolkit import file_as_text, media_type_of, object_schema, respell
+from warmprefix.toolkit import ModelProfile, file_as_text, media_type_of, respell
 
-from ._models import Rules
+from ._schemas import tool_schema
 from ._wire import Json
 
 Part = Text | File | ToolCall | ToolResult | Opaque
@@ -30,12 +30,12 @@ def wire_name(name: str) -> str:
 
 
 def mend_tool(tool: Tool) -> Tool:
-    """Gemini takes combinators at a schema's root, as long as its type is `object`."""
     update: Json = {}
     if wire_name(tool.name) != tool.name:
         update["name"] = wire_name(tool.name)
-    if tool.parameters.get("type") not in ("object", "OBJECT"):
-        update["parameters"] = object_schema(tool.parameters)
+    schema = tool_schema(tool.parameters)
+    if schema is not tool.parameters:
+        update["parameters"] = schema
     return tool.model_copy(update=update) if update else tool
 
 
@@ -63,8 +63,8 @@ def calls_out_of_turn(messages: Sequence[Message]) -> list[int]:
 class Mender:
     """Mends messages for one model on one platform."""
 
-    def __init__(self, rules: Rules, *, vertex: bool) -> None:
-        self._rules = rules
+    def __init__(self, profile: ModelProfile, *, vertex: bool) -> None:
+        self._profile = profile
         self._vertex = vertex
 
     def turns(self, message: Message) -> list[Message]:
@@ -93,13 +93,7 @@ class Mender:
         Parallel calls need a turn of exactly one part each. From Gemini 3.6 Vertex, and so any gateway to it, takes
         a mixed turn for the model's own.
         """
-        return self._rules.takes_mixed_turns and len(message.tool_results) == 1
-
-    def changes(self, message: Message) -> bool:
-        if self.turns(message) != [message]:
-            return True
-        has_files = any(isinstance(item, File) for result in message.tool_results for item in result.content)
-        return has_files and not self.may_mix(message)
+        return self._profile.takes_mixed_turns and len(message.tool_results) == 1
 
     def _part(self, part: Part) -> Part:
         if isinstance(part, File):
@@ -134,7 +128,7 @@ class Mender:
         """Inside is better than after: a user's turn makes the model lose its thoughts of this one."""
         if isinstance(item, Text):
             return True
-        return self._rules.takes_files_in_results and item.url is None and item.media_type in _TYPES_IN_RESPONSES
+        return self._profile.takes_files_in_results and item.url is None and item.media_type in _TYPES_IN_RESPONSES
 
 
 def _is_void(part: Part) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from warmprefix import File, Message, Request, Tool, ToolCall
-from warmprefix.toolkit import Memo, closed_schema
+from warmprefix import File, Message, Tool, ToolCall
+from warmprefix.toolkit import Memo
 
 from ._dialects import Dialect
 from ._json import Json
+from ._schemas import output_schema
 
 
 class Encoder:
@@ -35,16 +36,10 @@ class Encoder:
         return self._encode_message(messages[index], messages[index - 1] if index else None)
 
 
-def system_blocks(request: Request) -> list[str]:
-    """The stable blocks and then the dynamic one. None is empty."""
-    _, dynamic = request.system_blocks
-    return [text for text in (*request.stable_system_blocks, dynamic) if text]
-
-
 def output_format(schema: Json) -> Json:
     """The fields of a `json_schema` format: strict, unless the schema has no closed form."""
-    closed = closed_schema(schema)
-    return {"name": "output", "schema": closed or schema, "strict": closed is not None}
+    schema, strict = output_schema(schema)
+    return {"name": "output", "schema": schema, "strict": strict}
 
 
 def replayed_arguments(call: ToolCall, dialect: Dialect) -> str:
