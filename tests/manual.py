@@ -40,6 +40,11 @@ def reader_environment(emulator, folder, monkeypatch):
         monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", url)
         for provider in ("ANTHROPIC", "OPENAI", "GEMINI"):
             monkeypatch.setenv(f"{provider}_API_KEY", "dummy")
+        monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url)
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         try:
             yield
         finally:

@@ -117,20 +117,21 @@ def test_everything_from_a_git_url(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("provider", "sdk"), [("anthropic", "anthropic"), ("openai", "openai"), ("gemini", "google-genai")]
+    ("provider", "sdk"),
+    [("anthropic", "anthropic"), ("openai", "openai"), ("gemini", "google-genai"), ("bedrock", "boto3")],
 )
 def test_one_provider_pulls_in_no_other_sdk(install_line, tmp_path, provider, sdk):
     scripts = install_line(f"./core ./providers/{provider}")
     program = f"import warmprefix; print(warmprefix.Conversation('{provider}:m').preview('Hello'))"
     assert "Hello" in run(scripts / "python", "-c", program, cwd=tmp_path)
-    assert installed(scripts, tmp_path) & {"anthropic", "openai", "google-genai", "typer", "rich"} == {sdk}
+    assert installed(scripts, tmp_path) & {"anthropic", "openai", "google-genai", "boto3", "typer", "rich"} == {sdk}
 
 
 @pytest.mark.parametrize("line", LINES)
 def test_a_plugin_works_with_only_what_it_needs(install_line, tmp_path, line):
     scripts = install_line(line)
     run(scripts / "python", "-c", LINES[line], cwd=tmp_path)
-    assert not installed(scripts, tmp_path) & {"openai", "google-genai", "typer", "rich"}
+    assert not installed(scripts, tmp_path) & {"openai", "google-genai", "boto3", "typer", "rich"}
 
 
 def test_the_command_works_with_one_provider_and_names_a_missing_one(install_line, tmp_path):

@@ -48,6 +48,9 @@ OTHER_MODELS = [
     "openai-chat:Qwen/Qwen3.5-9B",
     "openai-chat:model.gguf",
     "gemini:gemini-2.5-pro",
+    "bedrock:global.anthropic.claude-opus-5-5",
+    "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+    "bedrock:us.amazon.nova-2-lite-v1:0",
 ]
 # These keep all of a prompt, so the emulator's count of new tokens shows any rewrite.
 KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, CHAT)

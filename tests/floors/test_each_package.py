@@ -16,7 +16,7 @@ from warmprefix_record import Recorder
 from warmprefix_skills import Bundle, install_skills
 from warmprefix_testing import Turn, assert_prefix_stable
 
-each_model = pytest.mark.parametrize("model", MODELS)
+each_model = pytest.mark.parametrize("model", [*MODELS, "bedrock:global.anthropic.claude-opus-5-5"])
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +119,7 @@ def test_a_whole_process_is_watched():
     program = """
 import warmprefix_record
 warmprefix_record.watch_all("requests.jsonl")
-import anthropic, openai
+import anthropic, boto3, openai
 from google import genai
 
 messages = [dict(role="user", content="Hi")]
@@ -127,9 +127,11 @@ anthropic.Anthropic().messages.create(model="claude-opus-5-5", max_tokens=9, mes
 openai.OpenAI().chat.completions.create(model="gpt-4.1", messages=messages)
 with genai.Client() as client:
     client.models.generate_content(model="gemini-3.8-flash", contents="Hi")
+messages = [dict(role="user", content=[dict(text="Hi")])]
+list(boto3.client("bedrock-runtime").converse_stream(modelId="amazon.nova-lite-v1:0", messages=messages)["stream"])
 """
     subprocess.run([sys.executable, "-c", program], check=True)
-    assert len(Path("requests.jsonl").read_text().splitlines()) == 3
+    assert len(Path("requests.jsonl").read_text().splitlines()) == 4
 
 
 def test_the_command_explains_a_log(tmp_path):

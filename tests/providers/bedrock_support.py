@@ -74,7 +74,7 @@ def streamed(*blocks, stop="end_turn"):
 
 
 def canned(*responses):
-    """A real boto3 client that gets these responses (JSON, a stream's bytes, or whole), and the bodies that it posts."""
+    """A real boto3 client that gets these responses (JSON, a stream's bytes, or whole), and the bodies it posts."""
     bodies, waiting = [], list(responses)
 
     def answer(request):

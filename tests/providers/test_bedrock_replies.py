@@ -44,7 +44,9 @@ GROUNDED = {"tools": [{"systemTool": {"name": "nova_grounding"}}]}
 
 
 def both(whole_response, stream):
-    return pytest.mark.parametrize(("drive", "response"), [(drives.send, whole_response), (drives.stream, stream)], ids=["whole", "streamed"])
+    return pytest.mark.parametrize(
+        ("drive", "response"), [(drives.send, whole_response), (drives.stream, stream)], ids=["whole", "streamed"]
+    )
 
 
 def answered(model, response, **arguments):
@@ -260,7 +262,10 @@ def test_an_imported_history_goes_to_any_model(emulator, model):
 
 
 def test_history_takes_converse_messages_as_they_are(emulator):
-    assert start(emulator, NOVA, history=HISTORY).messages == start(emulator, NOVA, history=import_history(HISTORY)).messages
+    assert (
+        start(emulator, NOVA, history=HISTORY).messages
+        == start(emulator, NOVA, history=import_history(HISTORY)).messages
+    )
 
 
 @pytest.mark.parametrize(("model", "is_kept"), [(SONNET, True), (CLAUDE, False)])

@@ -176,7 +176,9 @@ def test_an_unnamed_nova_keeps_its_other_points(emulator):
 @each_kind
 def test_a_run_goes_on_past_the_window(emulator, model):
     emulator.context_window = 12_000
-    emulator.respond = lambda exchange: Turn("Summary or step.", [("read", {})] * ("summar" not in sent(emulator)[-1500:]))
+    emulator.respond = lambda exchange: Turn(
+        "Summary or step.", [("read", {})] * ("summar" not in sent(emulator)[-1500:])
+    )
     with start(emulator, model, plugins=[Autopilot()]) as chat:
         chat.send("Read it all")
         for _ in range(8):
@@ -185,7 +187,7 @@ def test_a_run_goes_on_past_the_window(emulator, model):
 
 
 @each_kind
-@pytest.mark.parametrize("tool", hostile.TOOLS, ids=lambda tool: tool.name[:20])
+@pytest.mark.parametrize("tool", hostile.ODD_TOOLS, ids=lambda tool: tool.name[:20])
 def test_any_tool_is_accepted_and_comes_back_under_its_own_name(emulator, model, tool):
     emulator.respond = lambda sent: Turn(tool_calls=[(sent.body["toolConfig"]["tools"][0]["toolSpec"]["name"], {})])
     chat = start(emulator, model, tools=[tool])
@@ -268,7 +270,11 @@ def test_files_arrive_once_encoded_wherever_they_are_given(emulator, model):
 
 def test_a_point_goes_before_a_document_that_it_may_not_follow(emulator):
     start(emulator, CLAUDE).send(["Add these up", SHEET])
-    assert [next(iter(block)) for block in body(emulator)["messages"][0]["content"]] == ["text", "cachePoint", "document"]
+    assert [next(iter(block)) for block in body(emulator)["messages"][0]["content"]] == [
+        "text",
+        "cachePoint",
+        "document",
+    ]
 
 
 @pytest.mark.parametrize(("model", "is_sent"), [(NOVA, True), (CLAUDE, False)])

@@ -77,6 +77,8 @@ class WireFormat(ABC):
     """That of its entry point, and of its adapter."""
     paths: ClassVar[tuple[str, ...]]
     """Patterns for the path of a model request. A group named `model` holds the model, where the body does not."""
+    model_field: ClassVar[str] = "model"
+    """Where a logged request without a path names its model."""
     history_field: ClassVar[str] = "messages"
     system_fields: ClassVar[tuple[str, ...]] = ()
     server_history_fields: ClassVar[tuple[str, ...]] = ()

@@ -50,7 +50,7 @@ def explain(
     check_page(page, [prices, *(file.path for file in files)])
     rates = read_prices(prices)
     skips = _Skips()
-    with _open_report(files, model.removeprefix("gemini:"), rates, skips) as report:
+    with _open_report(files, model.removeprefix("gemini:").removeprefix("bedrock:"), rates, skips) as report:
         warn_of_unused_prices(prices, rates, report.totals.models)
         if as_json:
             print_json(report, skips.first, skips.count)

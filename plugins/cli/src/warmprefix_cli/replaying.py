@@ -21,6 +21,7 @@ _SHORT_REPLY: dict[str, dict[str, Any]] = {
     "openai": {"max_output_tokens": 16},
     "openai-chat": {"max_completion_tokens": 16},
     "gemini": {"max_output_tokens": 16},
+    "bedrock": {"inferenceConfig": {"maxTokens": 16}},
 }
 
 

@@ -21,7 +21,7 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 """Whatever follows the script's name is the script's."""
 
 _NO_REQUESTS = (
-    "warmprefix saw no model request succeed. It sees the Anthropic, OpenAI and Gemini SDKs and httpx, "
+    "warmprefix saw no model request succeed. It sees the Anthropic, OpenAI and Gemini SDKs, boto3 and httpx, "
     "in the program's own process and its forks."
 )
 

@@ -27,6 +27,14 @@ def server_client(provider: str, base_url: str) -> Any:
         from google import genai
 
         return genai.Client(api_key=_KEY, vertexai=False, http_options={"base_url": url.removesuffix("/v1beta")})
+    if provider == "bedrock":
+        import boto3
+        from botocore.config import Config
+
+        # Without these, botocore may send the environment's bearer token, or ask the instance for its region.
+        config = Config(signature_version="v4", defaults_mode="legacy")
+        session = boto3.Session(_KEY, _KEY, region_name="us-east-1")
+        return session.client("bedrock-runtime", endpoint_url=url, config=config)
     import openai
 
     return openai.OpenAI(api_key=_KEY, base_url=url if parts.path.strip("/") else url + "/v1")

@@ -15,8 +15,10 @@ _KEY = "warmprefix_optimize"
 def optimize(client: Client, *, pin_system: bool = False) -> Client:
     """Make the requests of this client and its later copies cache well, and return the client.
 
-    It takes a client of the Anthropic, OpenAI or Gemini SDK, or an httpx client, and raises `ConfigError` for anything
-    else. Tools keep the order first seen, cache markers and keys are added, and requests that would write the same
+    It takes a client of the Anthropic, OpenAI or Gemini SDK, boto3's for `bedrock-runtime`, or an httpx client, and
+    raises `ConfigError` for anything else.
+
+    Tools keep the order first seen, cache markers and keys are added, and requests that would write the same
     prefix wait for the first. With `pin_system`, a conversation keeps its first system prompt, and each change is sent
     as a note. A request that cannot be rewritten is sent as it came. A second call replaces the options.
     """

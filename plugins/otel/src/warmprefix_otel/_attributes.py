@@ -19,7 +19,7 @@ from warmprefix.toolkit import (
 # None stands for what is unknown or does not apply, and is left off the span.
 Attributes = dict[str, AttributeValue | None]
 
-_PROVIDER_NAMES = {"openai-chat": "openai", "gemini": "gcp.gemini"}
+_PROVIDER_NAMES = {"openai-chat": "openai", "gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
 
 
 def span_attributes(events: Sequence[Event]) -> dict[str, AttributeValue]:

@@ -1,5 +1,7 @@
 """List prices from genai-prices, offline, with the rates that it lacks."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,6 +17,12 @@ _FIELDS = {
     "write": "cache_write_mtok",
     "write_long": "cache_write_1h_mtok",
 }
+# A model's id on Bedrock, which may be the end of an ARN. A region, or `global`, may come before its maker.
+_BEDROCK_ID = re.compile(
+    r"(?:^|/)(?:(?P<region>[a-z-]+)\.)?"
+    r"(?P<id>(?:anthropic|amazon|openai|meta|mistral|deepseek|qwen|google|nvidia|moonshotai"
+    r"|writer|xai|zai)\.[^/]+)$"
+)
 _HALF_HOUR = 1800
 _ANY_SIZE = -1
 
@@ -36,16 +44,8 @@ def listed_rates(model: str, when: float, input_tokens: int) -> Rates | None:
 @lru_cache(maxsize=1024)
 def _tiers(model: str, when: int) -> list[_Tier]:
     """The largest prompts first. Empty for an unknown model."""
-    import genai_prices  # Here, since it takes a third of a second.
-
-    try:
-        found = genai_prices.calc_price(
-            genai_prices.Usage(),
-            model,
-            provider_id=_seller(model),
-            genai_request_timestamp=datetime.fromtimestamp(when, UTC),
-        )
-    except LookupError:
+    found = _look_up(model, when)
+    if found is None:
         return []
     prices = {name: getattr(found.model_price, field) for name, field in _FIELDS.items()}
     prices = {name: price for name, price in prices.items() if price is not None}
@@ -67,13 +67,28 @@ def _tiers(model: str, when: int) -> list[_Tier]:
     return tiers
 
 
-def _seller(model: str) -> str | None:
-    """Resellers spell a model's name in ways of their own."""
-    if "/" in model:
-        return "openrouter"
-    if "anthropic." in model:
-        return "aws"
+def _look_up(model: str, when: int) -> Any:
+    import genai_prices  # Here, since it takes a third of a second.
+
+    moment = datetime.fromtimestamp(when, UTC)
+    seller, names = _listed_as(model)
+    for name in names:
+        with suppress(LookupError):
+            return genai_prices.calc_price(
+                genai_prices.Usage(), name, provider_id=seller, genai_request_timestamp=moment
+            )
     return None
+
+
+def _listed_as(model: str) -> tuple[str | None, list[str]]:
+    """The seller, and the names to try. Resellers spell a model's name in ways of their own."""
+    on_bedrock = _BEDROCK_ID.search(model)
+    if on_bedrock is None:
+        return "openrouter" if "/" in model else None, [model]
+    id = on_bedrock["id"]
+    if on_bedrock["region"] == "global":
+        return "aws", [f"global.{id}"]
+    return "aws", [f"us.{id}", id]  # The list has one regional price, but not under every region's prefix.
 
 
 def _price_above(price: Any, start: int) -> float:

@@ -24,8 +24,8 @@ Client = TypeVar("Client")
 def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False) -> Client:
     """Append a line to `path` for each model request of this client and its copies, and return the client.
 
-    It takes a client of the Anthropic, OpenAI or Gemini SDK, or an httpx client. Lines hold hashes and
-    counts; with `bodies` they hold the request too, so that `warmprefix explain` can quote what changed.
+    It takes a client of the Anthropic, OpenAI or Gemini SDK, boto3's for `bedrock-runtime`, or an httpx client. Lines
+    hold hashes and counts; with `bodies` they hold the request too, so that `warmprefix explain` can quote a change.
     """
     log = Log(path, holds_prompts=bodies)
     intercept(client, _Watcher(log, bodies), key=log.path, rewrites=False, verb="watch")

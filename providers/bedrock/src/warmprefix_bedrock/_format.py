@@ -27,6 +27,7 @@ class ConverseFormat(WireFormat):
 
     name = "bedrock"
     paths = (r"/model/(?P<model>.+)/converse(-stream)?$",)
+    model_field = "modelId"
     system_fields = ("system",)
     marker_fields = (POINT,)
     # From the narrowest feature to the widest.
@@ -61,8 +62,8 @@ class ConverseFormat(WireFormat):
         messages = body.get("messages")
         if not isinstance(messages, list):
             return 0
-        # Above the 3 that Anthropic's format gives to any body with `system`.
-        return 4 if body.keys() & _OWN_FIELDS or any(map(is_converse_message, messages[:1])) else 0
+        # Above any other format, for which `system` or `messages` may be enough.
+        return 7 if body.keys() & _OWN_FIELDS or any(map(is_converse_message, messages[:1])) else 0
 
     @classmethod
     def read_history_item(cls, item: Mapping[str, Any]) -> Message | Json | None:
@@ -136,7 +137,7 @@ class ConverseFormat(WireFormat):
     def takes_note(self, message: Json) -> bool:
         return bool(message["role"] == "user")
 
-    def needs_note_in_result(self, history: list[Json], hint: PromptCacheHint) -> bool:
+    def needs_note_in_result(self, history: list[Json]) -> bool:
         return self.notes_in_results
 
     def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:

@@ -55,7 +55,9 @@ def import_history(
 
 def is_converse_message(message: Any) -> bool:
     """Other APIs' blocks have a `type`."""
-    content = message.get("content") if isinstance(message, Mapping) else None
+    if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
+        return False
+    content = message["content"]
     return isinstance(content, list) and bool(content) and all(map(_is_block, content))
 
 

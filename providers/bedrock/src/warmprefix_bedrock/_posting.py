@@ -35,16 +35,29 @@ def post(client: Any, body: Json, stream: bool) -> Any:
     arguments = body | {"messages": messages}
     if stream:
         return _events(client, arguments)
-    return client.converse(**arguments)
+    return _call(client.converse, arguments)
+
+
+def _call(method: Any, arguments: Json) -> Any:
+    from botocore.exceptions import ClientError
+
+    try:
+        return method(**arguments)
+    except ClientError as error:
+        # Where other SDKs have it, and so where the conversation looks.
+        error.status_code = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        raise
 
 
 def _events(client: Any, arguments: Json) -> Generator[Json, None, None]:
-    response = client.converse_stream(**arguments)
+    response = _call(client.converse_stream, arguments)
     stream = response["stream"]
     current_attempt().hang_up = partial(_hang_up, stream)
     try:
-        yield {"metadata": {"ResponseMetadata": response.get("ResponseMetadata", {})}}  # It has the reply's id.
-        yield from stream
+        for event in stream:
+            if "messageStop" in event:  # The reply's id is in a header.
+                event["messageStop"]["ResponseMetadata"] = response.get("ResponseMetadata", {})
+            yield event
     finally:
         stream.close()
 

@@ -44,12 +44,12 @@ def strict_tool_schema(root: Json) -> Json | None:
     """As `enforceable_schema`, but one that is closed already keeps its optional properties."""
     if any(map(_needs_closing, visit_schema(root))) or _is_recursive(root):
         return enforceable_schema(root)
-    return trimmed_schema(root)
+    return trimmed_schema(root, standard_only=True)
 
 
 def enforceable_schema(schema: Json) -> Json | None:
     """The schema in a form that the API enforces, with its bounds said in words. None if it has no such form."""
-    closed = closed_schema(upgraded_schema(schema), _UNENFORCED)
+    closed = closed_schema(upgraded_schema(schema), _UNENFORCED, standard_only=True)
     return None if closed is None or _is_recursive(closed) else closed
 
 

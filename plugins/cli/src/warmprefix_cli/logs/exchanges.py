@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from warmprefix.toolkit import installed_formats
+from warmprefix.toolkit import find_format, installed_formats
 from warmprefix_record import CacheChange, digest_cache, route
 
 from ..providers import check_installed_for
@@ -47,7 +47,9 @@ class Exchanges(LogFormat):
 
         api, model = _api_and_model(path, body, response)
         answered_by = response.get("modelVersion") if isinstance(response, dict) else None
-        model = model or body.get("model") or around.get("model") or answered_by or self._default_model
+        model = (
+            model or body.get(find_format(api).model_field) or around.get("model") or answered_by or self._default_model
+        )
         model = read_text(model).removeprefix("models/")
         if failed:
             return Failed(model)

@@ -19,10 +19,11 @@ from warmprefix.toolkit import installed_formats
 
 from .flows import Interceptor, Interceptors, Route, hook_sender
 from .hooks import hook, warn_of_missing
+from .on_botocore import CallRoute, TryRoute, has_known_body, is_bedrock
 from .on_gemini import GeminiRoute
 from .on_httpx import LIBRARIES, HttpxRoute
 
-_PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini"}
+_PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini", "botocore": "bedrock"}
 _REWRITERS = "_warmprefix_rewriters"
 _OBSERVERS = "_warmprefix_observers"
 
@@ -45,9 +46,9 @@ _origins: WeakKeyDictionary[object, _Origin] = WeakKeyDictionary()
 def intercept(client: object, interceptor: Interceptor, *, key: Hashable, rewrites: bool, verb: str) -> None:
     """Pass each request of `client` and its later copies through `interceptor`.
 
-    `client` is of the Anthropic, OpenAI or Gemini SDK, or of httpx or httpx2. Anything else raises a `ConfigError`
-    that says "Cannot `verb`". An interceptor replaces an earlier one with the same `key`, and a client's own replaces
-    the process's.
+    `client` is of the Anthropic, OpenAI or Gemini SDK, of httpx or httpx2, or boto3's for `bedrock-runtime`. Anything
+    else raises a `ConfigError` that says "Cannot `verb`". An interceptor replaces an earlier one with the same `key`,
+    and a client's own replaces the process's.
 
     The interceptor is a generator function that is given an `HttpRequest`. It yields a request to send, and is sent
     the `HttpResponse`. The caller gets the last response, and if none was asked for, the request is sent as it came.
@@ -60,6 +61,8 @@ def intercept(client: object, interceptor: Interceptor, *, key: Hashable, rewrit
     _add(holder, _REWRITERS if rewrites else _OBSERVERS, {key: interceptor})
     if _is_httpx(getattr(holder, "_client", None)):
         _reach_http_client(holder)
+    elif is_bedrock(getattr(holder, "_endpoint", None)):
+        _add(holder._endpoint, _OBSERVERS, _own(holder, _OBSERVERS))
 
 
 def intercept_all(interceptor: Interceptor, *, key: Hashable, rewrites: bool) -> None:
@@ -99,12 +102,16 @@ def _patch_client(client: Any, verb: str) -> Any:
     if provider and _is_httpx(getattr(client, "_client", None)):
         _patch_sdk(type(client))
         return client
+    is_async = hasattr(client, "__aenter__")  # aiobotocore's clients have methods of their own.
+    if provider == "bedrock" and is_bedrock(getattr(client, "_endpoint", None)) and not is_async:
+        _patch_botocore(type(client))
+        return client
     if _is_httpx(client):
         _patch_httpx(type(client))
         return client
     raise ConfigError(
         f"Cannot {verb} a {type(client).__name__}. Pass the Anthropic, OpenAI or Gemini SDK client itself, "
-        "or the httpx client that your framework uses."
+        "a boto3 client of bedrock-runtime, or the httpx client that your framework uses."
     )
 
 
@@ -117,6 +124,7 @@ def _patch_all_libraries() -> None:
     _patch_on_import("anthropic", "anthropic.Anthropic", _patch_sdk)
     _patch_on_import("openai", "openai.OpenAI", _patch_sdk)
     _patch_on_import("google.genai", "google.genai._api_client.BaseApiClient", _patch_gemini)
+    _patch_on_import("botocore.client", "botocore.client.BaseClient", _patch_botocore)
 
 
 def _patch_on_import(library: str, class_path: str, patch: Callable[[type], None]) -> None:
@@ -129,10 +137,16 @@ def _patch_on_import(library: str, class_path: str, patch: Callable[[type], None
             warn_of_missing(class_path)
             return
         patch(owner)
-        if provider and not _has_format(provider):
-            logger.warning("Install warmprefix-%s, or requests to its API go unrecorded and unoptimized.", provider)
+        if provider and provider != "bedrock":  # Most programs that import botocore never call a model.
+            _warn_if_missing(provider)
 
     register_post_import_hook(on_import, library)
+
+
+@cache
+def _warn_if_missing(provider: str) -> None:
+    if not _has_format(provider):
+        logger.warning("Install warmprefix-%s, or requests to its API go unrecorded and unoptimized.", provider)
 
 
 def _has_format(name: str) -> bool:
@@ -200,3 +214,19 @@ def _patch_gemini(owner: type) -> None:
     hook_sender(owner, "_async_request", rewriters("_async_httpx_client"), GeminiRoute, "http_request")
     for name in ("_request_once", "_async_request_once"):
         hook_sender(owner, name, lambda client, _: _in_force(_OBSERVERS, client), GeminiRoute, "http_request")
+
+
+def _patch_botocore(owner: type) -> None:
+    def rewriters(client: Any, request: dict[str, Any]) -> Interceptors:
+        if not is_bedrock(client._endpoint) or not has_known_body(request["url"], request["body"]):
+            return {}
+        _warn_if_missing("anthropic" if "/invoke" in request["url"] else "bedrock")
+        return _in_force(_REWRITERS, client)
+
+    def observers(endpoint: Any, request: Any) -> Interceptors:
+        if not is_bedrock(endpoint) or not has_known_body(request.url, request.body):
+            return {}
+        return _in_force(_OBSERVERS, endpoint)
+
+    hook_sender(owner, "_make_request", rewriters, CallRoute, "request_dict", position=1)
+    hook_sender(resolve_name("botocore.endpoint.Endpoint"), "_do_get_response", observers, TryRoute)

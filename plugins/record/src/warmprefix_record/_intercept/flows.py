@@ -41,8 +41,9 @@ def hook_sender(
     interceptors_of: Callable[[Any, Any], Interceptors],
     route: Callable[..., Route],
     request_keyword: str = "request",
+    position: int = 0,
 ) -> None:
-    """Hook a method whose first argument is a request.
+    """Hook a method whose argument at `position` is a request.
 
     `route` is given the client, that request, a function that sends a request, and the method's keywords.
     """
@@ -50,14 +51,14 @@ def hook_sender(
 
     def send(method: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         keywords = dict(kwargs)
-        request, *rest = args or [keywords.pop(request_keyword)]
+        request, *rest = args[position:] or [keywords.pop(request_keyword)]
         running = _running.get()
         wanted = {key: flow for key, flow in interceptors_of(client, request).items() if key not in running}
         if not wanted:
             return method(*args, **kwargs)
 
         def send_raw(raw: Any) -> Any:
-            return method(raw, *rest, **keywords)
+            return method(*args[:position], raw, *rest, **keywords)
 
         run = _Run(wanted, route(client, request, send_raw, keywords))
         return run.async_through() if is_async else run.through()

@@ -4,6 +4,8 @@ from typing import Any
 
 import httpx2
 
+from .converse_client import bedrock_client
+
 BASE_URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
@@ -15,8 +17,6 @@ BASE_URLS = {
 def sdk_client(transport: httpx2.MockTransport, provider: str, asynchronous: bool, given: dict[str, Any]) -> Any:
     name = provider.partition(":")[0]
     if name == "bedrock":
-        from .converse_client import bedrock_client
-
         return bedrock_client(transport, **given)  # boto3 has no async client.
     if name not in BASE_URLS:
         raise ValueError(f"The emulator has no provider {name!r}. Use one of: {', '.join(BASE_URLS)}, bedrock.")

@@ -1,4 +1,4 @@
-"""A boto3 client on the emulator's transport. Importing this module imports botocore."""
+"""A boto3 client on the emulator's transport. boto3 is imported only when one is asked for."""
 
 import io
 import os
@@ -7,12 +7,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
-import boto3
-import botocore.session
 import httpx2
-from botocore.awsrequest import AWSResponse
-from botocore.config import Config
-from urllib3.exceptions import ProtocolError
 
 # Nothing of the machine's own AWS setup may come in: no profile, no file and no monitor.
 NO_SETUP = {
@@ -28,10 +23,15 @@ _lock = threading.Lock()  # A session is not safe in threads, though its clients
 @cache
 def shared_session() -> Any:
     """One for the process, since a session reads megabytes of service data."""
+    import boto3
+    import botocore.session
+
     return boto3.Session(botocore_session=botocore.session.Session(session_vars=NO_SETUP))
 
 
 def bedrock_client(transport: httpx2.MockTransport, api_key: str, **given: Any) -> Any:
+    from botocore.config import Config
+
     config = Config(
         retries={"total_max_attempts": 1},
         signature_version="v4",  # Otherwise a bearer token in the environment is sent.
@@ -47,6 +47,8 @@ def bedrock_client(transport: httpx2.MockTransport, api_key: str, **given: Any) 
 
 
 def send(transport: httpx2.MockTransport, request: Any, **_: Any) -> Any:
+    from botocore.awsrequest import AWSResponse
+
     content = request.body.read() if hasattr(request.body, "read") else request.body
     sent = httpx2.Request(request.method, request.url, headers=dict(request.headers), content=content)
     response = transport.handle_request(sent)
@@ -62,6 +64,8 @@ class RawBody(io.RawIOBase):
         self._unread = b""
 
     def stream(self) -> Iterator[bytes]:
+        from urllib3.exceptions import ProtocolError
+
         try:
             yield from self._chunks
         except httpx2.TransportError as error:
