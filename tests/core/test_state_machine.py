@@ -36,6 +36,7 @@ from warmprefix_autopilot import Autopilot
 from warmprefix_gemini import close_caches
 from warmprefix_testing import Emulator
 
+BEDROCK = "bedrock:global.anthropic.claude-opus-5-5"
 OTHER_MODELS = [
     "anthropic:claude-haiku-4-5",
     "anthropic:claude-sonnet-4-6",
@@ -48,7 +49,7 @@ OTHER_MODELS = [
     "openai-chat:Qwen/Qwen3.5-9B",
     "openai-chat:model.gguf",
     "gemini:gemini-2.5-pro",
-    "bedrock:global.anthropic.claude-opus-5-5",
+    BEDROCK,
     "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
     "bedrock:us.amazon.nova-2-lite-v1:0",
 ]
@@ -469,7 +470,7 @@ def test_any_sequence_of_operations(model, strategy, monkeypatch):
 
 
 @pytest.mark.parametrize("is_on", list(product([True, False], repeat=len(PARTS))), ids=str)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, BEDROCK])
 def test_any_sequence_of_sizes_under_the_autopilot(model, is_on, monkeypatch):
     parts = dict(zip(PARTS, is_on, strict=True))
     explore(lambda: PilotedMachine(model, parts, monkeypatch), f"{model} {is_on}", examples=2, steps=20)

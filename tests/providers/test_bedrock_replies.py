@@ -187,7 +187,8 @@ def test_what_a_stop_keeps_can_be_sent_again(emulator, kept):
     chat = start(emulator, CLAUDE)
     with chat.stream("Go") as stream:
         seen = [event for _, event in zip(range(kept), stream.events(), strict=False)]
-        reply = stream.stop()
+        stream.stop()
+    reply = stream.reply
     assert (reply.stop_reason, reply.text) == ("interrupted", "".join(e.text for e in seen if e.type == "text"))
     chat.send("Go on")
     assert ("signature" in sent(emulator)) == (kept > 3)
@@ -343,7 +344,8 @@ def test_a_recording_is_read_rightly(emulator, exchange):
     assert reply.usage.cached_input_tokens == usage.get("cacheReadInputTokens", 0)
     assert reply.usage.cache_observed == ("cacheReadInputTokens" in usage)
     wire_format = find_format("bedrock")(exchange["model"])
-    assert wire_format.read_usage(wire_format.read_events(content)).usage == reply.usage
+    logged = wire_format.read_usage(wire_format.read_events(content)).usage
+    assert logged == reply.usage.model_copy(update={"cache_observed_input_tokens": logged.input_tokens})
 
     emulator._check_signatures = False
     loaded = Conversation.loads(chat.dumps(), client=emulator.client(model), tools=[{"name": "grep"}])

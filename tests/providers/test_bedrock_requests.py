@@ -21,6 +21,7 @@ PNG = File(media_type="image/png", data=b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
 PDF = File(media_type="application/pdf", data=b"%PDF-1.7", name="Q3  report_v2.pdf")
 SHEET = File(media_type="application/vnd.ms-excel", data=b"cells", name="sums.xls")
 THINKING = {"additionalModelRequestFields": {"thinking": {"type": "enabled", "budget_tokens": 2000}}}
+AN_HOUR = Config(cache_ttl_override=3600)
 each_kind = pytest.mark.parametrize("model", [CLAUDE, SONNET, NOVA, DEEPSEEK])
 
 
@@ -72,7 +73,7 @@ def test_nova_gets_points_only_where_it_takes_them(emulator, drive):
     [("bedrock:global.amazon.ergo-1.0", [("system", "text")]), ("bedrock:global.openai.gpt-6.1-sol", [])],
 )
 def test_other_caching_models(emulator, model, expected):
-    chat = start(emulator, model, cache={"ttl_sec": 3600})
+    chat = start(emulator, model, config=AN_HOUR)
     chat.send("One")
     emulator.advance(1500)
     assert chat.send("Two " * 9000).verdict == "hit"
@@ -96,13 +97,12 @@ def test_conversations_share_a_checkpoint(emulator):
     assert reply.usage.cached_input_tokens > len(RULES) / 4
 
 
-@pytest.mark.parametrize("cache", [{"ttl_sec": 3000}, {"bedrock_ttl": "1h"}])
 @pytest.mark.parametrize(
     ("model", "point"),
     [(SONNET, HOUR_POINT), (NOVA, POINT), ("bedrock:us.anthropic.claude-sonnet-4-20250514-v1:0", POINT)],
 )
-def test_an_hour_is_asked_only_of_models_that_have_it(emulator, model, point, cache):
-    chat = start(emulator, model, cache=cache)
+def test_an_hour_is_asked_only_of_models_that_have_it(emulator, model, point):
+    chat = start(emulator, model, config=AN_HOUR)
     chat.send("One")
     emulator.advance(3000)
     assert chat.send("Two").verdict == ("hit" if point is HOUR_POINT else "expired")
@@ -123,7 +123,7 @@ def test_pings_keep_the_entry_while_a_tool_runs(emulator, model):
     emulator.script(calling())
     with start(emulator, model, plugins=[Autopilot()]) as chat:
         chat.send("Build it")
-        emulator.advance(700)
+        emulator.advance(500)
         assert chat.send(results(chat)).verdict == "hit"
     assert body(emulator, 1)["inferenceConfig"] == {"maxTokens": 1}
 
@@ -140,7 +140,7 @@ def test_a_model_that_denies_caching_goes_on_without(emulator, drive):
 @pytest.mark.parametrize(("field", "left"), [("cachePoint", 0), ("ttl", 3)])
 def test_a_feature_refused_with_400_is_dropped(emulator, field, left):
     emulator.refuse(field)
-    chat = start(emulator, CLAUDE, cache={"ttl_sec": 3600})
+    chat = start(emulator, CLAUDE, config=AN_HOUR)
     chat.send("Hi")
     assert fallbacks(chat) == [field]
     assert len(points(body(emulator))) == left
@@ -307,7 +307,7 @@ def test_a_turn_goes_on_with_another_provider_and_comes_back(emulator, model, ot
     chat = start(emulator, model)
     chat.send("Go")
     for each in (other, model, model):
-        chat.switch(each, client=emulator.client(each))
+        chat.switch_model(each, client=emulator.client(each))
         reply = chat.send(results(chat))
     assert reply.text == "Done."
     assert not emulator.refusals

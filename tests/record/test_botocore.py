@@ -104,11 +104,12 @@ def explain(*arguments):
 
 
 @each_call
-def test_each_call_is_optimized_signed_and_logged_as_sent(emulator, log, call):
+def test_each_call_is_optimized_signed_and_logged_as_sent(emulator, log, call, caplog):
     with emulator.serve() as url:
         for _ in range(2):  # What is learnt belongs to the key, not to the client.
             session = boto3.Session("dummy", "secret", region_name="us-east-1")
             call(optimize(watch(session.client("bedrock-runtime", endpoint_url=url), log, bodies=True)))
+    assert not caplog.records
     first, second = emulator.exchanges
     assert second.cached_tokens == first.written_tokens > 0
     assert [line["body"] for line in lines(log)] == [first.body, second.body]
@@ -227,15 +228,17 @@ def test_another_services_client_is_refused(log):
 
 
 SCRIPT = f"""
-import json, os, boto3
+import contextlib, json, os, boto3
 from botocore.config import Config
 url = os.environ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"]
 for _ in range(2):
     list(boto3.client("bedrock-runtime").converse_stream(**{request()!r})["stream"])
 # S3 puts its key in the path, where it may look like any API's.
-s3 = boto3.client("s3", endpoint_url=url, config=Config(request_checksum_calculation="when_required"))
+config = Config(request_checksum_calculation="when_required", retries=dict(total_max_attempts=1))
+s3 = boto3.client("s3", endpoint_url=url, config=config)
 s3.meta.events.register("before-parameter-build.s3", lambda model, **_: model.http.update(method="POST"))
-s3.put_object(Bucket="model", Key="m/converse", Body=json.dumps({request()!r}).encode())
+with contextlib.suppress(s3.exceptions.ClientError):  # The answer is not S3's.
+    s3.put_object(Bucket="model", Key="m/converse", Body=json.dumps({request()!r}).encode())
 """
 
 
@@ -244,7 +247,7 @@ def test_a_script_is_covered_but_for_its_other_services(emulator, tmp_path, monk
     command = [sys.executable, "-c", "from warmprefix_cli.main import app; app()"]
     with reader_environment(emulator, tmp_path, monkeypatch):
         done = subprocess.run([*command, "run", "--optimize", "--log", log, "agent.py"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "not optimized" not in done.stderr, done.stderr
     _, second, upload = emulator.exchanges
     assert second.cached_tokens > 0
     assert (upload.body, len(lines(log))) == (request(), 2)
@@ -287,8 +290,16 @@ def test_explain_finds_no_fault_in_an_optimized_loop(emulator, log, model):
     emulator.respond = lambda _: calling()
     loop(optimize(watch(emulator.client("bedrock"), log)), model)
     report = explain(log)
-    print(json.dumps(report))
-    assert report["breaks"] == []
+    assert (report["breaks"], report["causes"]) == ([], [])
+    assert report["cost"]["saving"] > 0
+
+
+def test_explain_prices_a_loop_without_points_and_names_them_as_its_cause(emulator, log):
+    emulator.respond = lambda _: calling()
+    loop(watch(emulator.client("bedrock"), log))
+    report = explain(log)
+    assert [cause["cause"] for cause in report["causes"]] == ["no_marker"]
+    assert report["cost"]["paid"] == report["cost"]["without_caching"] > 0
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
@@ -308,8 +319,8 @@ def test_explain_reads_a_recording_as_a_har(path, log):
     log.write_text(json.dumps({"log": {"entries": entries}}))
     if exchanges[0]["status"] == 200:
         report = explain(log)
-        assert report["totals"]["requests"] == len(exchanges)
-        assert report["totals"]["input_tokens"] > 0
+        assert len(report["requests"]) == len(exchanges)
+        assert report["input_tokens"] > 0
 
 
 def test_replay_takes_a_bedrock_model(emulator):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from warmprefix import Config, ConfigError, Message, PromptCacheHint, Reply, Request, Tool
 from warmprefix.toolkit import Abilities, CacheTerms, EventCollector, Memo, SdkAdapter, digest, respell
 
-from . import _posting, _schemas, _settings
+from . import _posting, _schemas
 from ._blocks import Json
 from ._decoding import decode
 from ._encoding import NO_CONTENT, encode_message, without_reasoning, without_tool_blocks
@@ -29,7 +29,6 @@ class BedrockAdapter(SdkAdapter):
     name = "bedrock"
     environment = ("AWS_",)
     client_method = "converse"
-    Settings = _settings.Settings
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         if hasattr(client, "converse") and hasattr(client, "__aenter__"):

@@ -16,7 +16,6 @@ from ._encoding import without_reasoning
 from ._importing import is_converse_message, read_message
 from ._points import SECONDS, Ends, Ttl, tools_of, with_points
 from ._segments import Segmenter
-from ._settings import Settings
 
 _UNKNOWN_MODEL = ModelProfile(caching="marked")
 _OWN_FIELDS = ("modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields")
@@ -50,7 +49,6 @@ class ConverseFormat(WireFormat):
 
     def __init__(self, model: str, endpoint: str = "", config: Config | None = None) -> None:
         super().__init__(model, endpoint, config)
-        self.settings = self.config.prompt_cache.settings("bedrock", Settings)
         self.dialect = dialect_of(self.profile)
         self._segmenter = Segmenter(model, self.dialect)
 
@@ -75,7 +73,10 @@ class ConverseFormat(WireFormat):
         return tools_of(body)
 
     def with_tools(self, body: Json, tools: list[Json]) -> Json:
-        return body | {"toolConfig": body["toolConfig"] | {"tools": tools}}
+        """An empty `toolConfig` is refused."""
+        if not tools:
+            return {name: value for name, value in body.items() if name != "toolConfig"}
+        return body | {"toolConfig": body.get("toolConfig", {}) | {"tools": tools}}
 
     def tool_name(self, tool: Json) -> str | None:
         """Of a tool, or of the value of its segment."""
@@ -112,7 +113,7 @@ class ConverseFormat(WireFormat):
         offered = [lifetime.seconds for lifetime in self.profile.lifetimes]
         if "ttl" in hint.refused or not self._has_points or (offered and SECONDS["1h"] not in offered):
             return "5m"
-        return self.settings.ttl or ("1h" if hint.ttl_seconds > SECONDS["5m"] else "5m")
+        return "1h" if hint.ttl_seconds > SECONDS["5m"] else "5m"
 
     def lifetime(self, hint: PromptCacheHint) -> int:
         """An hour where the points ask for that, and otherwise the model's usual lifetime."""
@@ -176,8 +177,12 @@ class ConverseFormat(WireFormat):
         return events
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        snapshots = [part for event in events for part in (event, event.get("metadata"))]
-        return ReplyUsage(decode_usage(latest_fields(snapshots, "usage")))
+        """A request without points often gets no cache counts. Its total then shows that nothing was read."""
+        counts = latest_fields([part for event in events for part in (event, event.get("metadata"))], "usage")
+        usage = decode_usage(counts)
+        if counts.get("totalTokens") == usage.total_tokens:
+            usage = usage.model_copy(update={"cache_observed_input_tokens": usage.input_tokens})
+        return ReplyUsage(usage)
 
     def is_cut(self, events: list[Json]) -> bool:
         kinds = set(map(kind_of, events))
