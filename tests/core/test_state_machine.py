@@ -37,6 +37,7 @@ from warmprefix_gemini import close_caches
 from warmprefix_testing import Emulator
 
 BEDROCK = "bedrock:global.anthropic.claude-opus-5-5"
+NOVA = "bedrock:us.amazon.nova-2-lite-v1:0"
 OTHER_MODELS = [
     "anthropic:claude-haiku-4-5",
     "anthropic:claude-sonnet-4-6",
@@ -51,7 +52,7 @@ OTHER_MODELS = [
     "gemini:gemini-2.5-pro",
     BEDROCK,
     "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
-    "bedrock:us.amazon.nova-2-lite-v1:0",
+    NOVA,
 ]
 # These keep all of a prompt, so the emulator's count of new tokens shows any rewrite.
 KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, CHAT)
@@ -464,7 +465,9 @@ def explore(make_machine, name, examples, steps):
     )
 
 
-@pytest.mark.parametrize(("model", "strategy"), [*((model, "auto") for model in MODELS), (GEMINI, "explicit")])
+@pytest.mark.parametrize(
+    ("model", "strategy"), [*((model, "auto") for model in (*MODELS, BEDROCK, NOVA)), (GEMINI, "explicit")]
+)
 def test_any_sequence_of_operations(model, strategy, monkeypatch):
     explore(lambda: Machine(model, strategy, monkeypatch), f"{model} {strategy}", examples=12, steps=40)
 
