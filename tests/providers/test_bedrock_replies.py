@@ -269,6 +269,11 @@ def test_history_takes_converse_messages_as_they_are(emulator):
     )
 
 
+def test_history_names_a_converse_message_that_it_cannot_read():
+    with pytest.raises(ConversationError, match="1"):
+        Conversation(NOVA, history=[user("Hi"), user({"toolResult": {}})])
+
+
 @pytest.mark.parametrize(("model", "is_kept"), [(SONNET, True), (CLAUDE, False)])
 def test_imported_reasoning_is_kept_for_its_model_unless_it_is_bound(model, is_kept):
     chat = Conversation(model, history=import_history(HISTORY, model=model))
