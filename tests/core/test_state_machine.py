@@ -313,7 +313,10 @@ class Machine(BaseMachine):
                 self.emulator.fail(500, "Down", path=path)
             else:
                 self.emulator.cut_stream(1)
-            with pytest.raises(Exception, match=r"(?i)down|connection|peer|stream"), self.chat.stream(given) as stream:
+            with (
+                pytest.raises(Exception, match=r"(?i)down|connection|peer|stream|ended"),
+                self.chat.stream(given) as stream,
+            ):
                 assert stream.reply
         assert self.chat.messages == before
 

@@ -78,7 +78,7 @@ class WireFormat(ABC):
     paths: ClassVar[tuple[str, ...]]
     """Patterns for the path of a model request. A group named `model` holds the model, where the body does not."""
     model_field: ClassVar[str] = "model"
-    """Where a logged request without a path names its model."""
+    """Where a body names its model, if the path does not."""
     history_field: ClassVar[str] = "messages"
     system_fields: ClassVar[tuple[str, ...]] = ()
     server_history_fields: ClassVar[tuple[str, ...]] = ()
