@@ -60,8 +60,7 @@ class ConverseFormat(WireFormat):
         messages = body.get("messages")
         if not isinstance(messages, list):
             return 0
-        # Above any other format, for which `system` or `messages` may be enough.
-        return 7 if body.keys() & _OWN_FIELDS or any(map(is_converse_message, messages[:1])) else 0
+        return 10 if body.keys() & _OWN_FIELDS or any(map(is_converse_message, messages[:1])) else 0
 
     @classmethod
     def read_history_item(cls, item: Mapping[str, Any]) -> Message | Json | None:
