@@ -60,7 +60,9 @@ def decode(raw: Any, binds_thinking: bool, own_parameters: Mapping[str, str]) ->
 
 
 def not_a_reply() -> ReplyError:
-    return ReplyError("The server answered with status 200, but with no Converse reply. Check the client's endpoint_url.")
+    return ReplyError(
+        "The server answered with status 200, but with no Converse reply. Check the client's endpoint_url."
+    )
 
 
 def decode_parts(
