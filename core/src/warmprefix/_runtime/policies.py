@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from .._contracts import Reply
@@ -29,6 +28,9 @@ def send(session: Session, intent: Intent) -> Flow[Reply]:
     """The caller holds the session."""
     before = session.state
     overflows = session.overflows
+    if session.resources.policies:  # Before one spends anything on it.
+        check_can_send(session, intent)
+        intent = intent._replace(checked=(before, checked_input(before, intent)))
     try:
         return (yield from _inside(session, with_expiry(session, intent), 0))
     except BaseException as error:
@@ -80,9 +82,6 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
                 logger.exception("The policy %r failed after its send", policy)
                 break
 
-            if not reply and not isinstance(action, Send):  # So that nothing is spent on a send that cannot be made.
-                check_can_send(session, intent)
-                checked_input(session.state, intent)
             result, error = None, None
             try:
                 if not isinstance(action, Send):
@@ -119,7 +118,7 @@ def _request(session: Session, intent: Intent) -> Flow[Reply]:
 
 def _with_room(intent: Intent, send: Send) -> Intent:
     rooms = [room for room in (intent.result_bytes, send.result_bytes) if room is not None]
-    return replace(intent, result_bytes=min(rooms, default=None))
+    return intent._replace(result_bytes=min(rooms, default=None))
 
 
 def _perform(session: Session, action: Action) -> Flow[Any]:
