@@ -268,6 +268,11 @@ def test_files_arrive_once_encoded_wherever_they_are_given(emulator, model):
     assert not breaks(chat)
 
 
+def test_an_error_page_that_is_said_to_be_an_image_is_left_out(emulator):
+    start(emulator, CLAUDE).send(File(media_type="image/png", data=b"<html><title>404 Not Found</title></html>"))
+    assert "was left out" in sent(emulator)
+
+
 def test_a_point_goes_before_a_document_that_it_may_not_follow(emulator):
     start(emulator, CLAUDE).send(["Add these up", SHEET])
     assert [next(iter(block)) for block in body(emulator)["messages"][0]["content"]] == [

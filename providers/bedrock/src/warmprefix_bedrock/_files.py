@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from warmprefix import File
-from warmprefix.toolkit import file_as_text, media_type_of
+from warmprefix.toolkit import file_as_text, is_false_image, media_type_of
 
 from ._blocks import Json
 from ._dialects import Dialect
@@ -37,7 +37,7 @@ def encode_file(file: File, dialect: Dialect) -> Json:
     """Its block, or a text block if the model cannot take it as a file."""
     kind, format = FORMATS.get(media_type_of(file), ("", ""))
     source = _source(file, dialect)
-    if kind not in dialect.media or source is None:
+    if kind not in dialect.media or source is None or is_false_image(file):
         return {"text": file_as_text(file)}
     if kind == "document":
         return {kind: {"format": format, "name": _document_name(file), "source": source}}
