@@ -36,6 +36,8 @@ from warmprefix_autopilot import Autopilot
 from warmprefix_gemini import close_caches
 from warmprefix_testing import Emulator
 
+BEDROCK = "bedrock:global.anthropic.claude-opus-5-5"
+NOVA = "bedrock:us.amazon.nova-2-lite-v1:0"
 OTHER_MODELS = [
     "anthropic:claude-haiku-4-5",
     "anthropic:claude-sonnet-4-6",
@@ -48,6 +50,9 @@ OTHER_MODELS = [
     "openai-chat:Qwen/Qwen3.5-9B",
     "openai-chat:model.gguf",
     "gemini:gemini-2.5-pro",
+    BEDROCK,
+    "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+    NOVA,
 ]
 # These keep all of a prompt, so the emulator's count of new tokens shows any rewrite.
 KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, CHAT)
@@ -308,7 +313,10 @@ class Machine(BaseMachine):
                 self.emulator.fail(500, "Down", path=path)
             else:
                 self.emulator.cut_stream(1)
-            with pytest.raises(Exception, match=r"(?i)down|connection|peer|stream"), self.chat.stream(given) as stream:
+            with (
+                pytest.raises(Exception, match=r"(?i)down|connection|peer|stream|ended"),
+                self.chat.stream(given) as stream,
+            ):
                 assert stream.reply
         assert self.chat.messages == before
 
@@ -460,13 +468,15 @@ def explore(make_machine, name, examples, steps):
     )
 
 
-@pytest.mark.parametrize(("model", "strategy"), [*((model, "auto") for model in MODELS), (GEMINI, "explicit")])
+@pytest.mark.parametrize(
+    ("model", "strategy"), [*((model, "auto") for model in (*MODELS, BEDROCK, NOVA)), (GEMINI, "explicit")]
+)
 def test_any_sequence_of_operations(model, strategy, monkeypatch):
     explore(lambda: Machine(model, strategy, monkeypatch), f"{model} {strategy}", examples=12, steps=40)
 
 
 @pytest.mark.parametrize("is_on", list(product([True, False], repeat=len(PARTS))), ids=str)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, BEDROCK])
 def test_any_sequence_of_sizes_under_the_autopilot(model, is_on, monkeypatch):
     parts = dict(zip(PARTS, is_on, strict=True))
     explore(lambda: PilotedMachine(model, parts, monkeypatch), f"{model} {is_on}", examples=2, steps=20)

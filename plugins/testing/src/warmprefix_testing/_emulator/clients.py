@@ -4,6 +4,8 @@ from typing import Any
 
 import httpx2
 
+from .converse_client import bedrock_client
+
 BASE_URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
@@ -14,8 +16,10 @@ BASE_URLS = {
 
 def sdk_client(transport: httpx2.MockTransport, provider: str, asynchronous: bool, given: dict[str, Any]) -> Any:
     name = provider.partition(":")[0]
+    if name == "bedrock":
+        return bedrock_client(transport, **given)  # boto3 has no async client.
     if name not in BASE_URLS:
-        raise ValueError(f"The emulator has no provider {name!r}. Use one of: {', '.join(BASE_URLS)}.")
+        raise ValueError(f"The emulator has no provider {name!r}. Use one of: {', '.join(BASE_URLS)}, bedrock.")
     options = {"base_url": BASE_URLS[name], **given}
     if name == "gemini":
         return gemini_client(transport, options)
