@@ -15,7 +15,7 @@ from client_cost import MODELS, TOOLS, cpu_ms, instant_client, layers, step
 from warmprefix import Conversation
 from warmprefix_autopilot import Autopilot
 
-SAMPLES = {10: 101, 200: 51, 2000: 11} if not os.environ.get("Q") else {10: 61, 200: 31}
+SAMPLES = {10: 101, 200: 51, 2000: 11}
 ROOT = Path(__file__).resolve().parents[2]
 
 
