@@ -100,7 +100,7 @@ def test_claude_keeps_optional_properties_and_uris(emulator, model):
 def test_claude_behind_a_gateway_gets_bounds_in_words(emulator):
     given = closed(a={"type": "array", "items": STRING, "minItems": 1, "maxItems": 3})
     schema, _ = on_the_wire(emulator, GATEWAY, given, strict=True)
-    assert schema["properties"]["a"].keys() == {"type", "items", "minItems", "description"}
+    assert schema["properties"]["a"].keys() == {"type", "items", "description"}
 
 
 class Edit(BaseModel, regex_engine="python-re"):

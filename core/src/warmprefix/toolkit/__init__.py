@@ -23,11 +23,22 @@ from .._threads import outside_collector
 from .._usage import BYTES_PER_TOKEN, reports_reads
 from .._verdict import judge
 from .._wire_format import CacheUse, ReplyUsage, StoredCache, System, WireFormat, latest_fields
+from ._boundaries import Boundaries
 from ._collector import EventCollector
 from ._file_urls import document_from_url, image_from_url
 from ._media import file_as_text, is_false_image, media_type_of
 from ._names import respell
-from ._schemas import closed_schema, object_schema, rewrite_schema, trimmed_schema, upgraded_schema, visit_schema
+from ._parameters import ParameterNames
+from ._schemas import (
+    closed_schema,
+    grammar_schema,
+    grammar_tool_schema,
+    object_schema,
+    rewrite_schema,
+    trimmed_schema,
+    upgraded_schema,
+    visit_schema,
+)
 from ._sdk import Body, SdkAdapter
 
 __all__ = [
@@ -36,6 +47,7 @@ __all__ = [
     "Action",
     "Attempt",
     "Body",
+    "Boundaries",
     "CacheFallback",
     "CacheStorage",
     "CacheTerms",
@@ -48,6 +60,7 @@ __all__ = [
     "ModelRequest",
     "NoteSent",
     "Overflow",
+    "ParameterNames",
     "Policy",
     "PrefixBreak",
     "Refusals",
@@ -75,6 +88,8 @@ __all__ = [
     "find_format",
     "find_profile",
     "fingerprint",
+    "grammar_schema",
+    "grammar_tool_schema",
     "http_status",
     "image_from_url",
     "installed_formats",

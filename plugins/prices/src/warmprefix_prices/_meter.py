@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 
 from warmprefix import Event, Usage, hookimpl
-from warmprefix.toolkit import CacheStorage, ModelRequest, Table, TokenUsage
+from warmprefix.toolkit import CacheStorage, ModelRequest, Table, TokenUsage, reports_reads
 
 from ._prices import Prices
 from ._rates import Rates
@@ -73,7 +73,7 @@ class Meter:
             return  # Making a stored cache served it, and that has an event of its own.
 
         rates = self._prices.rates(event.model, event.time, usage.input_tokens, like=event.like)
-        lacks_reads = event.verdict == "unreported" and not usage.cache_observed
+        lacks_reads = event.verdict == "unreported" and not reports_reads(usage)
         if rates is None or not usage.input_observed or lacks_reads:
             self._complete = False
             return

@@ -7,13 +7,24 @@ from itertools import chain
 from typing import Any, Literal
 
 from warmprefix import Config, Message, PromptCacheHint, Reply, Request, Tool
-from warmprefix.toolkit import Abilities, Body, CacheFallback, CacheTerms, EventCollector, Memo, SdkAdapter
+from warmprefix.toolkit import (
+    Abilities,
+    Body,
+    Boundaries,
+    CacheFallback,
+    CacheTerms,
+    EventCollector,
+    Memo,
+    ParameterNames,
+    SdkAdapter,
+    grammar_schema,
+)
 
 from ._blocks import Json, text_block
 from ._decoding import decode
 from ._encoding import encode_message, encode_tool
 from ._format import MessagesFormat
-from ._markers import Boundaries, Checkpoint, markers_of
+from ._markers import markers_of
 from ._mending import legal_name, mend_parts, without_file_urls
 from ._options import (
     ask_for_output,
@@ -26,7 +37,6 @@ from ._options import (
 )
 from ._posting import TRANSPORT_OPTIONS, post
 from ._refusals import lost_container
-from ._schemas import enforceable_schema, respelled_parameters
 from ._server_tools import Running, ServerTools
 from ._settings import Settings
 from ._streaming import Collector
@@ -47,8 +57,7 @@ class AnthropicAdapter(SdkAdapter):
         super().__init__(model, client, config)
         self._encode_tools = Memo[Tool, Json](lambda _, tool: self._encode_tool(tool))
         self._encode_system = Memo[str, Json](lambda _, text: text_block(text))
-        # A wire name holds a hash of the own name, so an entry is true for every request.
-        self._own_parameters: dict[str, str] = {}
+        self._parameter_names = ParameterNames()
 
     @cached_property
     def wire_format(self) -> MessagesFormat:
@@ -66,9 +75,7 @@ class AnthropicAdapter(SdkAdapter):
         return encode_message(message, self._encode_tool)
 
     def _encode_tool(self, tool: Tool) -> Json:
-        for name, wire_name in respelled_parameters(tool.parameters).items():
-            self._own_parameters[wire_name] = name
-        return encode_tool(tool)
+        return encode_tool(tool, self._parameter_names)
 
     def encode(self, request: Request) -> Json:
         """The body, with its markers. Raises `ConfigError` for an option that the conversation builds itself."""
@@ -98,8 +105,10 @@ class AnthropicAdapter(SdkAdapter):
         self._steer_reply(body, request)
         if hint.enabled and self.wire_format.settings.diagnostics and "diagnostics" not in hint.refused:
             body.setdefault("diagnostics", {"previous_message_id": request.previous_reply_id})
+        # Each of the request's messages is a group of wire messages.
+        boundaries = Boundaries.of(request, lambda end: sum(map(len, groups[:end])))
         # A conversation's own content holds no markers, so only those in the options count.
-        self.wire_format.place_markers(body, hint, _boundaries(request, groups), markers_of(fields, len(request.tools)))
+        self.wire_format.place_markers(body, hint, boundaries, markers_of(fields, len(request.tools)))
         return body
 
     def _running(self, request: Request) -> Running:
@@ -151,7 +160,7 @@ class AnthropicAdapter(SdkAdapter):
         """`output_config.format` is part of the prefix. It takes no recursion, free-form object or many unions."""
         if not self.wire_format.is_claude or not self.profile.takes_output_schema:
             return "none"
-        return "none" if enforceable_schema(schema) is None else "prefix"
+        return "none" if grammar_schema(schema) is None else "prefix"
 
     # What the cache costs, and how long it lasts.
 
@@ -191,35 +200,14 @@ class AnthropicAdapter(SdkAdapter):
 
     def collector(self) -> EventCollector:
         """A collector that gives text and thinking as they come, and the calls with the stop reason."""
-        return Collector(self._own_parameters)
+        return Collector(self._parameter_names)
 
     def decode(self, raw: Any) -> Reply:
         """The reply. Raises `ReplyError` for an error body, a declined prompt or a web page."""
-        return decode(raw, self.wire_format.may_bind_thinking, self._own_parameters)
+        return decode(raw, self.wire_format.may_bind_thinking, self._parameter_names)
 
     def recover(self, error: Exception) -> CacheFallback | None:
         """The feature that `error` names, if the request can go without it."""
         if lost_container(error):
             return CacheFallback(feature="container", reason="a server tool's container is gone", is_lasting=False)
         return super().recover(error)
-
-
-def _boundaries(request: Request, groups: list[list[Json]]) -> Boundaries:
-    """The hint's ends count neutral messages, and each of those is a group of wire messages."""
-    hint = request.prompt_cache
-
-    def on_wire(end: int) -> int:
-        return sum(map(len, groups[:end]))
-
-    checkpoint = None
-    if hint.shared_prefix_key or hint.shared_system_prompt or hint.shared_end:
-        checkpoint = Checkpoint(system=1 if hint.shared_system_prompt else 0, messages=on_wire(hint.shared_end))
-    return Boundaries(
-        tools=len(request.tools),
-        system=request.stable_parts,
-        previous_end=on_wire(hint.previous_end),
-        current_end=on_wire(hint.current_end),
-        stable_end=on_wire(hint.stable_end),
-        branch_end=on_wire(hint.branch_end),
-        checkpoint=checkpoint,
-    )

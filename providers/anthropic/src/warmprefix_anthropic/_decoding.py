@@ -1,10 +1,9 @@
 """Responses as neutral replies."""
 
-import copy
-from collections.abc import Mapping
 from typing import Any
 
 from warmprefix import Message, Opaque, Reply, ReplyError, Text, ToolCall, Usage
+from warmprefix.toolkit import ParameterNames
 
 from ._blocks import CONTAINER, SERVER_CALLS, THINKING, Json, as_blocks, as_json, text_block, without_nulls
 
@@ -23,16 +22,16 @@ _REFUSED_CALL = "The provider stopped this reply as a refusal, so its calls must
 _NEUTRAL_FIELDS = ("type", "text", "id", "name", "input")
 
 
-def decode(raw: Any, binds_thinking: bool, own_parameters: Mapping[str, str]) -> Reply:
+def decode(raw: Any, binds_thinking: bool, names: ParameterNames) -> Reply:
     """The reply in a response. Raises `ReplyError` if it holds a failure, or is no response of this API.
 
-    `own_parameters` has the caller's name for each tool parameter that was respelled on the wire.
+    `names` has the caller's name for each tool parameter that was respelled on the wire.
     """
     data = as_json(raw)
     _check(data, from_sdk=data is not raw)
     stop_reason = data.get("stop_reason") or "end_turn"
     blocks = as_blocks(data.get("content"))
-    parts = decode_parts(blocks, binds_thinking, own_parameters, stop_reason)
+    parts = decode_parts(blocks, binds_thinking, names, stop_reason)
 
     if stop_reason == "end_turn" and any(part.type == "tool_call" for part in parts):
         stop_reason = "tool_use"  # Some compatible servers do not say so.
@@ -102,7 +101,7 @@ def failure(data: Json) -> ReplyError:
 
 
 def decode_parts(
-    blocks: list[Json], binds_thinking: bool, own_parameters: Mapping[str, str], stop_reason: str = ""
+    blocks: list[Json], binds_thinking: bool, names: ParameterNames, stop_reason: str = ""
 ) -> list[Text | ToolCall | Opaque]:
     """The parts to keep of a reply's blocks."""
     if stop_reason == VOID:
@@ -116,7 +115,7 @@ def decode_parts(
             parts.append(_text(block))
         elif block["type"] == "tool_use":
             call = _call(block, _CUT_CALL if is_cut else refusal)
-            parts.append(_with_own_parameters(call, own_parameters))
+            parts.append(names.restored(call))
         elif not (is_cut and block["type"] in SERVER_CALLS):
             parts.append(Opaque(data=block, bound=binds_thinking and block["type"] in THINKING))
     return parts
@@ -156,15 +155,6 @@ def _call(block: Json, error: str | None) -> ToolCall:
     if not call.name.strip():
         error = "The call names no tool."
     return call.model_copy(update={"error": error}) if error else call
-
-
-def _with_own_parameters(call: ToolCall, own_parameters: Mapping[str, str]) -> ToolCall:
-    """The caller sees its own names, and the model is sent back those that it wrote."""
-    if own_parameters.keys().isdisjoint(call.arguments):
-        return call
-    arguments = {own_parameters.get(name, name): value for name, value in call.arguments.items()}
-    native = (call.native or {}) | {"input": copy.deepcopy(call.arguments)}
-    return call.model_copy(update={"arguments": arguments, "raw_arguments": None, "native": native})
 
 
 def _usage(usage: Json) -> Usage:

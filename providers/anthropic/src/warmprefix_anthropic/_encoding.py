@@ -3,18 +3,21 @@
 from collections.abc import Callable
 
 from warmprefix import File, Message, Tool, ToolResult
+from warmprefix.toolkit import ParameterNames, grammar_tool_schema, object_schema, upgraded_schema
 
 from ._blocks import Json, text_block
-from ._mending import FAILED, Part, legal_id, legal_name, mend_parts, mend_tool
+from ._mending import FAILED, Part, legal_id, legal_name, mend_parts
 
 
-def encode_tool(tool: Tool) -> Json:
-    tool = mend_tool(tool)
-    definition: Json = {"name": tool.name}
+def encode_tool(tool: Tool, names: ParameterNames) -> Json:
+    """It goes without `strict` if the model cannot enforce its schema."""
+    definition: Json = {"name": legal_name(tool.name)}
     if tool.description:
         definition["description"] = tool.description
-    definition["input_schema"] = tool.parameters
-    if tool.strict is not None:
+    schema = names.legal(object_schema(upgraded_schema(tool.parameters)))
+    enforced = tool.strict and grammar_tool_schema(schema)
+    definition["input_schema"] = enforced or schema
+    if enforced or tool.strict is False:
         definition["strict"] = tool.strict
     return definition
 

@@ -7,11 +7,21 @@ from contextlib import suppress
 from typing import Any
 
 from warmprefix import Config, PromptCacheHint
-from warmprefix.toolkit import CacheUse, ModelProfile, ReplyUsage, Segment, WireFormat, find_profile, latest_fields
+from warmprefix.toolkit import (
+    Boundaries,
+    CacheUse,
+    ModelProfile,
+    ParameterNames,
+    ReplyUsage,
+    Segment,
+    WireFormat,
+    find_profile,
+    latest_fields,
+)
 
 from ._blocks import SERVER_CALLS, THINKING, Json, as_blocks, text_block
 from ._decoding import decode
-from ._markers import Boundaries, Slot, Ttl, markers_of, place_markers
+from ._markers import Slot, Ttl, markers_of, place_markers
 from ._refusals import REFUSED_FEATURES
 from ._segments import Segmenter
 from ._settings import Settings
@@ -148,7 +158,7 @@ class MessagesFormat(WireFormat):
     def read_usage(self, events: list[Json]) -> ReplyUsage:
         snapshots = [part for event in events for part in (event, event.get("message"), event.get("delta"))]
         report = {name: latest_fields(snapshots, name) for name in ("usage", "diagnostics")}
-        reply = decode(report, binds_thinking=False, own_parameters={})
+        reply = decode(report, binds_thinking=False, names=ParameterNames())
         return ReplyUsage(reply.usage, reply.diagnosis)
 
     def is_cut(self, events: list[Json]) -> bool:

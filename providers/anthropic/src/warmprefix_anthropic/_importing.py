@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Opaque, Text, ToolCall, ToolResult
-from warmprefix.toolkit import image_from_url
+from warmprefix.toolkit import ParameterNames, image_from_url
 
 from ._blocks import Json, as_blocks, as_json, unmarked
 from ._decoding import VOID, decode_parts
@@ -92,7 +92,7 @@ def _system(blocks: list[Json]) -> list[dict[str, str]]:
 def _reply(blocks: list[Json], model: str | None) -> Message:
     binds_thinking = model is not None and MessagesFormat(model.removeprefix("anthropic:")).may_bind_thinking
     parts: list[Text | ToolCall | Opaque] = []
-    for part in decode_parts(blocks, binds_thinking, own_parameters={}):
+    for part in decode_parts(blocks, binds_thinking, ParameterNames()):
         if isinstance(part, Text) and part.native and "citations" in part.native:
             # A citation points at a document by a number and a setting that do not come along.
             part = Text(text=part.text)

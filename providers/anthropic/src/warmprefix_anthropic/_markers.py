@@ -1,8 +1,11 @@
 """Placing `cache_control` on a body, ours or somebody else's, within the budget that its own markers leave."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import partial
 from typing import Literal, NamedTuple
+
+from warmprefix.toolkit import Boundaries
 
 from ._blocks import Json, as_blocks, markers_in
 
@@ -28,25 +31,6 @@ class Slot(NamedTuple):
     block: int = 0
 
 
-class Boundaries(NamedTuple):
-    """What is worth an entry, as a count of the body's tools, system blocks or messages. 0 means nothing."""
-
-    tools: int
-    system: int
-    previous_end: int
-    current_end: int
-    stable_end: int = 0
-    branch_end: int = 0
-    checkpoint: "Checkpoint | None" = None
-
-
-class Checkpoint(NamedTuple):
-    """How many system blocks and messages conversations share, behind the tools."""
-
-    system: int
-    messages: int
-
-
 def markers_of(body: Json, first_tool: int = 0) -> dict[Slot, list[Json]]:
     """The markers that a body already has, or the part of one whose tools begin at `first_tool`."""
     blocks = [(Slot(Section.TOOLS, index), tool) for index, tool in enumerate(body.get("tools") or (), first_tool)]
@@ -69,7 +53,9 @@ def place_markers(body: Json, at: Boundaries, theirs: dict[Slot, list[Json]], tt
     if Slot(Section.TOP_LEVEL) in theirs:
         # It marks the last block itself, and refuses another lifetime there.
         taken.update(_end_of_messages(body, len(body["messages"])))
-    wanted = [slot for slot in dict.fromkeys(_by_worth(body, at)) if slot not in taken]
+    finders = [partial(find, body) for find in (_end_of_tools, _end_of_system, _end_of_messages)]
+    by_worth = at.by_worth(*finders, previous_is_far=_blocks_added(body, at) > _SAFE_LOOKBACK)
+    wanted = [slot for slot in dict.fromkeys(by_worth) if slot not in taken]
     free = max(budget - sum(map(len, theirs.values())), 0)
 
     for slot in wanted[:free]:
@@ -77,20 +63,6 @@ def place_markers(body: Json, at: Boundaries, theirs: dict[Slot, list[Json]], tt
         if _legal_ttl(slot, ttl, theirs) == "1h":
             marker["ttl"] = "1h"
         _mark(body, slot, marker)
-
-
-def _by_worth(body: Json, at: Boundaries) -> Iterator[Slot]:
-    yield from _end_of_messages(body, at.current_end)
-    if not at.current_end or _blocks_added(body, at) > _SAFE_LOOKBACK:
-        yield from _end_of_messages(body, at.previous_end)
-    if at.checkpoint:
-        # Every conversation that shares it gains, and only a marker at this very place serves them.
-        messages = _end_of_messages(body, at.checkpoint.messages)
-        yield from messages or _end_of_system(body, at.checkpoint.system) or _end_of_tools(body, at.tools)
-    yield from _end_of_messages(body, at.branch_end)
-    yield from _end_of_messages(body, at.stable_end)
-    yield from _end_of_system(body, at.system)
-    yield from _end_of_tools(body, at.tools)
 
 
 def _blocks_added(body: Json, at: Boundaries) -> int:

@@ -8,11 +8,10 @@ import sys
 from collections.abc import Sequence
 from operator import is_
 
-from warmprefix import File, Message, Opaque, Text, Tool, ToolCall, ToolResult
+from warmprefix import File, Message, Opaque, Text, ToolCall, ToolResult
 from warmprefix.toolkit import file_as_text, is_false_image, media_type_of, respell
 
 from ._blocks import CONTAINER, THINKING, text_block
-from ._schemas import tool_schema
 
 Part = Text | File | ToolCall | ToolResult | Opaque
 
@@ -32,15 +31,6 @@ def legal_name(name: str) -> str:
 def legal_id(call_id: str) -> str:
     """A call's id on the wire. Other providers' ids may hold characters that this API refuses."""
     return call_id if _is_plain_word(call_id) else respell(call_id, limit=sys.maxsize)
-
-
-def mend_tool(tool: Tool) -> Tool:
-    """The tool with legal names, and a schema whose root is a plain object and which can be enforced if strict."""
-    name = legal_name(tool.name)
-    schema, strict = tool_schema(tool)
-    if name == tool.name and schema is tool.parameters and strict == tool.strict:
-        return tool
-    return tool.model_copy(update={"name": name, "parameters": schema, "strict": strict})
 
 
 def mend_parts(message: Message) -> Sequence[Part]:

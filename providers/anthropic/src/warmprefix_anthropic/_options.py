@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from warmprefix.toolkit import ModelProfile
+from warmprefix.toolkit import ModelProfile, grammar_schema
 
 from ._blocks import Json
 from ._mending import legal_name
-from ._schemas import enforceable_schema
 
 DEFAULT_MAX_TOKENS = 8192
 _USUAL_MAX_OUTPUT = 64_000
@@ -78,5 +77,5 @@ def ask_for_prose(body: Json, forbid_calls: bool) -> None:
 
 
 def ask_for_output(body: Json, schema: Json) -> None:
-    output_format = {"type": "json_schema", "schema": enforceable_schema(schema) or schema}
+    output_format = {"type": "json_schema", "schema": grammar_schema(schema) or schema}
     body["output_config"] = (body.get("output_config") or {}) | {"format": output_format}

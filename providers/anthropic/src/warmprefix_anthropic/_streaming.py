@@ -5,12 +5,12 @@ The SDK's own helper raises on malformed tool input, which the caller has to be 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from warmprefix import StreamEvent
-from warmprefix.toolkit import EventCollector
+from warmprefix.toolkit import EventCollector, ParameterNames
 
 from ._blocks import THINKING, Json, as_json, text_block, without_nulls
 from ._decoding import (
@@ -52,8 +52,8 @@ class _Block:
 class Collector(EventCollector):
     """Collects one stream."""
 
-    def __init__(self, own_parameters: Mapping[str, str]) -> None:
-        self._own_parameters = own_parameters
+    def __init__(self, names: ParameterNames) -> None:
+        self._names = names
         self._message: Json = {}
         self._usage: Json = {}
         self._first_usage: Json = {}
@@ -157,7 +157,7 @@ class Collector(EventCollector):
             return []
         # Only the stop reason says whether calls may run: a cut closes its call too, and a refusal voids them all.
         blocks = [block.to_json() for block in self._blocks]
-        parts = decode_parts(blocks, False, self._own_parameters, self._message["stop_reason"])
+        parts = decode_parts(blocks, False, self._names, self._message["stop_reason"])
         return [StreamEvent("tool_call", call=part) for part in parts if part.type == "tool_call"]
 
     def partial(self) -> Any:

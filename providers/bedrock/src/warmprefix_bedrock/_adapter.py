@@ -6,16 +6,29 @@ from functools import cached_property
 from typing import Any, Literal
 
 from warmprefix import Config, ConfigError, Message, PromptCacheHint, Reply, Request, Tool
-from warmprefix.toolkit import Abilities, CacheTerms, EventCollector, Memo, SdkAdapter, digest, respell
+from warmprefix.toolkit import (
+    Abilities,
+    Boundaries,
+    CacheTerms,
+    EventCollector,
+    Memo,
+    ParameterNames,
+    SdkAdapter,
+    digest,
+    grammar_schema,
+    grammar_tool_schema,
+    object_schema,
+    respell,
+    upgraded_schema,
+)
 
-from . import _posting, _schemas
+from . import _posting
 from ._blocks import Json
 from ._decoding import decode
 from ._encoding import NO_CONTENT, encode_message, without_reasoning, without_tool_blocks
 from ._files import with_distinct_documents
 from ._format import ConverseFormat
 from ._options import limit_output, set_output, thinking_budget, tool_config
-from ._points import Ends
 from ._streaming import Collector
 
 _RESERVED_OPTIONS = ("modelId", "system", "messages")
@@ -38,8 +51,7 @@ class BedrockAdapter(SdkAdapter):
         self._encode_tools = Memo[Tool, Json](lambda _, tool: self._encode_tool(tool))
         self._encode_system = Memo[str, Json](lambda _, text: {"text": text})
         self._without_tool_blocks = Memo[Json, Json](lambda _, message: without_tool_blocks(message))
-        # A wire name holds a hash of the own name, so an entry is true for every request.
-        self._own_parameters: dict[str, str] = {}
+        self._parameter_names = ParameterNames()
 
     @cached_property
     def wire_format(self) -> ConverseFormat:
@@ -65,7 +77,8 @@ class BedrockAdapter(SdkAdapter):
         set_output(body, request)
         if request.prewarm:
             limit_output(body, self._dialect)
-        ends = _ends(request, added_messages=len(body["messages"]) - len(request.messages))
+        added = len(body["messages"]) - len(request.messages)  # These go ahead of those that the hint counts.
+        ends = Boundaries.of(request, lambda end: end and end + added)
         return self.wire_format.with_points(body, request.prompt_cache, ends)
 
     def _messages(self, request: Request, has_tools: bool) -> list[Json]:
@@ -83,17 +96,15 @@ class BedrockAdapter(SdkAdapter):
         return [encode_message(message, self._dialect)]
 
     def _encode_tool(self, tool: Tool) -> Json:
-        schema = _schemas.tool_schema(tool.parameters)
+        schema = object_schema(upgraded_schema(tool.parameters))
         if not self._dialect.takes_any_parameter_name:
-            wire_names = _schemas.wire_parameters(schema)
-            self._own_parameters |= {wire_name: name for name, wire_name in wire_names.items()}
-            schema = _schemas.with_parameters_renamed(schema, wire_names)
+            schema = self._parameter_names.legal(schema)
 
         spec: Json = {"name": respell(tool.name)}
         if tool.description.strip():
             spec["description"] = tool.description
         spec["inputSchema"] = {"json": schema}
-        if tool.strict and self.profile.takes_output_schema and (enforced := _schemas.strict_tool_schema(schema)):
+        if tool.strict and self.profile.takes_output_schema and (enforced := grammar_tool_schema(schema)):
             spec |= {"inputSchema": {"json": enforced}, "strict": True}
         return {"toolSpec": spec}
 
@@ -117,7 +128,7 @@ class BedrockAdapter(SdkAdapter):
 
     def output_support(self, schema: Json, with_tools: bool) -> Literal["none", "prefix", "free"]:
         """`outputConfig.textFormat` is part of the prefix. It takes no recursion and no free-form object."""
-        return "prefix" if self.profile.takes_output_schema and _schemas.enforceable_schema(schema) else "none"
+        return "prefix" if self.profile.takes_output_schema and grammar_schema(schema) else "none"
 
     def cache_terms(self, hint: PromptCacheHint, options: Mapping[str, Any]) -> CacheTerms:
         """The model's own. A prewarm has no price without cache points, nor where it may think."""
@@ -154,29 +165,8 @@ class BedrockAdapter(SdkAdapter):
 
     def collector(self) -> EventCollector:
         """A collector that gives text and reasoning as they come, and the calls with the stop reason."""
-        return Collector(self._own_parameters)
+        return Collector(self._parameter_names)
 
     def decode(self, raw: Any) -> Reply:
         """The reply. Raises `ReplyError` if a filter or a malformed call left nothing of it."""
-        return decode(raw, self.profile.binds_thinking, self._own_parameters)
-
-
-def _ends(request: Request, added_messages: int) -> Ends:
-    """`added_messages` go ahead of those that the hint counts."""
-    hint = request.prompt_cache
-
-    def on_wire(end: int) -> int:
-        return end + added_messages if end else 0
-
-    checkpoint = None
-    if hint.shared_prefix_key or hint.shared_system_prompt or hint.shared_end:
-        checkpoint = (1 if hint.shared_system_prompt else 0, on_wire(hint.shared_end))
-    return Ends(
-        tools=len(request.tools),
-        system=request.stable_parts,
-        previous=on_wire(hint.previous_end),
-        current=on_wire(hint.current_end),
-        stable=on_wire(hint.stable_end),
-        branch=on_wire(hint.branch_end),
-        checkpoint=checkpoint,
-    )
+        return decode(raw, self.profile.binds_thinking, self._parameter_names)

@@ -1,10 +1,9 @@
 """Responses as neutral replies."""
 
-import copy
-from collections.abc import Mapping
 from typing import Any
 
 from warmprefix import Message, Opaque, Reply, ReplyError, Text, ToolCall, Usage
+from warmprefix.toolkit import ParameterNames
 
 from ._blocks import REASONING, Json, from_boto3, is_server_call, kind_of, signature_in
 from ._points import SECONDS
@@ -31,14 +30,14 @@ _FAILURES = {
 }
 
 
-def decode(raw: Any, binds_thinking: bool, own_parameters: Mapping[str, str]) -> Reply:
-    """The reply in a response. `own_parameters` has the caller's name for each parameter that was renamed."""
+def decode(raw: Any, binds_thinking: bool, names: ParameterNames) -> Reply:
+    """The reply in a response. `names` has the caller's name for each parameter that was renamed."""
     if "stopReason" not in raw:
         raise not_a_reply()
     stop_reason = raw["stopReason"]
     message = raw.get("output", {}).get("message", {})
     blocks = list(map(from_boto3, message.get("content", ())))
-    parts = decode_parts(blocks, binds_thinking, own_parameters, stop_reason)
+    parts = decode_parts(blocks, binds_thinking, names, stop_reason)
     usage = decode_usage(raw.get("usage", {}))
 
     if stop_reason == "end_turn" and any(part.type == "tool_call" for part in parts):
@@ -52,6 +51,8 @@ def decode(raw: Any, binds_thinking: bool, own_parameters: Mapping[str, str]) ->
     return Reply(
         message=Message(role="assistant", parts=tuple(parts)),
         usage=usage,
+        # A model that gives no cache counts may not cache at all, so there is no verdict on it.
+        prompt_usage=None if usage.cache_observed else usage.model_copy(update={"cache_observed_input_tokens": 0}),
         stop_reason=neutral_reason,
         thinking=THINKING_SEPARATOR.join(filter(None, thoughts)),
         id=raw.get("ResponseMetadata", {}).get("RequestId"),
@@ -66,7 +67,7 @@ def not_a_reply() -> ReplyError:
 
 
 def decode_parts(
-    blocks: list[Json], binds_thinking: bool, own_parameters: Mapping[str, str], stop_reason: str = ""
+    blocks: list[Json], binds_thinking: bool, names: ParameterNames, stop_reason: str = ""
 ) -> list[Text | ToolCall | Opaque]:
     """The parts to keep of a reply's blocks."""
     answered = {block["toolResult"]["toolUseId"] for block in blocks if "toolResult" in block}
@@ -87,7 +88,7 @@ def decode_parts(
         elif kind == "toolUse":
             is_cut = stop_reason in CUT_OFF and block is blocks[-1]
             call = _call(block[kind], _CUT_CALL if is_cut else _FAILURES.get(stop_reason))
-            parts.append(_with_own_parameters(call, own_parameters))
+            parts.append(names.restored(call))
         else:
             parts.append(Opaque(data=block))
     return parts
@@ -106,15 +107,6 @@ def _call(fields: Json, error: str | None) -> ToolCall:
     return call.model_copy(update={"error": error}) if error else call
 
 
-def _with_own_parameters(call: ToolCall, own_parameters: Mapping[str, str]) -> ToolCall:
-    """The caller sees its own names, and the model is sent back those that it wrote."""
-    if own_parameters.keys().isdisjoint(call.arguments):
-        return call
-    arguments = {own_parameters.get(name, name): value for name, value in call.arguments.items()}
-    native = {"input": copy.deepcopy(call.arguments)}
-    return call.model_copy(update={"arguments": arguments, "raw_arguments": None, "native": native})
-
-
 def decode_usage(usage: Json) -> Usage:
     """`inputTokens` leaves out what was read and written. Those two are often absent from a request without points."""
     read = usage.get("cacheReadInputTokens")
@@ -123,7 +115,7 @@ def decode_usage(usage: Json) -> Usage:
     if "inputTokens" in usage:
         whole = usage["inputTokens"] + (read or 0) + (written or 0)
     details = [detail for detail in usage.get("cacheDetails", ()) if detail["ttl"] in SECONDS and detail["inputTokens"]]
-    return Usage.model_validate(
+    counted = Usage.model_validate(
         {
             "input_tokens": whole,
             "output_tokens": usage.get("outputTokens"),
@@ -132,3 +124,6 @@ def decode_usage(usage: Json) -> Usage:
             "cache_creation_by_ttl": {SECONDS[detail["ttl"]]: detail["inputTokens"] for detail in details},
         }
     )
+    if usage.get("totalTokens") == counted.total_tokens:  # Then nothing more was read, and the price is known.
+        return counted.model_copy(update={"cache_observed_input_tokens": counted.input_tokens})
+    return counted

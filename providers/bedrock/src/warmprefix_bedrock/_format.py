@@ -7,14 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 from warmprefix import Config, Message, PromptCacheHint
-from warmprefix.toolkit import CacheUse, ModelProfile, ReplyUsage, Segment, WireFormat, find_profile, latest_fields
+from warmprefix.toolkit import (
+    Boundaries,
+    CacheUse,
+    ModelProfile,
+    ReplyUsage,
+    Segment,
+    WireFormat,
+    find_profile,
+    latest_fields,
+)
 
 from ._blocks import POINT, Json, kind_of, signature_in
 from ._decoding import decode_usage
 from ._dialects import CLAUDE, dialect_of
 from ._encoding import without_reasoning
 from ._importing import is_converse_message, read_message
-from ._points import SECONDS, Ends, Ttl, tools_of, with_points
+from ._points import SECONDS, Ttl, tools_of, with_points
 from ._segments import Segmenter
 
 _UNKNOWN_MODEL = ModelProfile(caching="marked")
@@ -89,10 +98,10 @@ class ConverseFormat(WireFormat):
 
     def mark(self, body: Json, hint: PromptCacheHint) -> Json:
         """The body's own points stay, and count against the four allowed."""
-        ends = Ends(len(tools_of(body)), len(body.get("system") or ()), hint.previous_end, hint.current_end)
+        ends = Boundaries(len(tools_of(body)), len(body.get("system") or ()), hint.previous_end, hint.current_end)
         return self.with_points(body, hint, ends)
 
-    def with_points(self, body: Json, hint: PromptCacheHint, ends: Ends) -> Json:
+    def with_points(self, body: Json, hint: PromptCacheHint, ends: Boundaries) -> Json:
         if not hint.enabled or not self.takes_points(hint):
             return body
         dialect = self.dialect
@@ -176,12 +185,8 @@ class ConverseFormat(WireFormat):
         return events
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        """A request without points often gets no cache counts. Its total then shows that nothing was read."""
         counts = latest_fields([part for event in events for part in (event, event.get("metadata"))], "usage")
-        usage = decode_usage(counts)
-        if counts.get("totalTokens") == usage.total_tokens:
-            usage = usage.model_copy(update={"cache_observed_input_tokens": usage.input_tokens})
-        return ReplyUsage(usage)
+        return ReplyUsage(decode_usage(counts))
 
     def is_cut(self, events: list[Json]) -> bool:
         kinds = set(map(kind_of, events))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from warmprefix import ConversationError, File, Message, Text, ToolResult
-from warmprefix.toolkit import find_profile
+from warmprefix.toolkit import ParameterNames, find_profile
 
 from ._blocks import MEDIA, POINT, Json, from_boto3, kind_of
 from ._decoding import decode_parts
@@ -100,7 +100,9 @@ def _system(blocks: list[Json]) -> dict[str, str]:
 
 def _reply(blocks: list[Json], model: str | None) -> Message:
     binds_thinking = model is not None and find_profile(model.removeprefix(f"{_PROVIDER}:")).binds_thinking
-    message = Message(role="assistant", parts=tuple(decode_parts(blocks, binds_thinking, {})), origin=model)
+    message = Message(
+        role="assistant", parts=tuple(decode_parts(blocks, binds_thinking, ParameterNames())), origin=model
+    )
     # The conversation builds a prefix of its own, behind which bound reasoning would be refused.
     return message.without_bound() if model else message.neutral()
 

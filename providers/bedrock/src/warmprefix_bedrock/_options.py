@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from warmprefix import Request
-from warmprefix.toolkit import respell
+from warmprefix.toolkit import grammar_schema, respell
 
 from ._blocks import Json
 from ._dialects import Dialect
-from ._schemas import enforceable_schema
 
 
 def thinking_budget(options: Mapping[str, Any]) -> int:
@@ -36,7 +35,7 @@ def set_output(body: Json, request: Request) -> None:
     if request.plain_text:
         output.pop("textFormat", None)
     elif request.output is not None:
-        schema = json.dumps(enforceable_schema(request.output) or request.output, ensure_ascii=False)
+        schema = json.dumps(grammar_schema(request.output) or request.output, ensure_ascii=False)
         output["textFormat"] = {"type": "json_schema", "structure": {"jsonSchema": {"name": "reply", "schema": schema}}}
     if output:
         body["outputConfig"] = output

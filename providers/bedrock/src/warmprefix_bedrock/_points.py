@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from warmprefix.toolkit import Boundaries
+
 from ._blocks import POINT, TOOL_BLOCKS, Json, kind_of
 from ._dialects import Dialect
 
@@ -30,25 +32,12 @@ class Slot(NamedTuple):
     item: int
 
 
-class Ends(NamedTuple):
-    """What is worth an entry, as a count of the body's tools, system blocks or messages. 0 means nothing."""
-
-    tools: int
-    system: int
-    previous: int
-    current: int
-    stable: int = 0
-    branch: int = 0
-    checkpoint: tuple[int, int] | None = None
-    """How many system blocks and messages conversations share, behind the tools."""
-
-
 def tools_of(body: Json) -> list[Json]:
     tools: list[Json] = (body.get("toolConfig") or {}).get("tools") or []
     return tools
 
 
-def with_points(body: Json, ends: Ends, ttl: Ttl, dialect: Dialect) -> Json:
+def with_points(body: Json, ends: Boundaries, ttl: Ttl, dialect: Dialect) -> Json:
     """A copy of the body with points at the places that are worth most."""
     theirs = dict(_own_points(body))
     wanted = [slot for slot in dict.fromkeys(_Places(body, dialect).by_worth(ends)) if slot not in theirs]
@@ -104,23 +93,14 @@ class _Places:
         self._body = body
         self._dialect = dialect
 
-    def by_worth(self, ends: Ends) -> Iterator[Slot]:
-        yield from self._in_messages(ends.current)
-        if not ends.current or self._is_beyond_lookback(ends):
-            yield from self._in_messages(ends.previous)
-        if ends.checkpoint:
-            # Every conversation that shares it gains, and only a point at this very place serves them.
-            system, messages = ends.checkpoint
-            yield from self._in_messages(messages) or self._in_system(system) or self._in_tools(ends.tools)
-        yield from self._in_messages(ends.branch)
-        yield from self._in_messages(ends.stable)
-        yield from self._in_system(ends.system)
-        yield from self._in_tools(ends.tools)
+    def by_worth(self, ends: Boundaries) -> Iterator[Slot]:
+        is_far = self._is_beyond_lookback(ends)
+        return ends.by_worth(self._in_tools, self._in_system, self._in_messages, previous_is_far=is_far)
 
-    def _is_beyond_lookback(self, ends: Ends) -> bool:
+    def _is_beyond_lookback(self, ends: Boundaries) -> bool:
         """Whether a read at the current end may not reach the previous request's entry."""
-        for previous in self._in_messages(ends.previous):
-            messages = self._body["messages"][previous.message : ends.current]
+        for previous in self._in_messages(ends.previous_end):
+            messages = self._body["messages"][previous.message : ends.current_end]
             return sum(len(message["content"]) for message in messages) - previous.item - 1 > _SAFE_LOOKBACK
         return False
 

@@ -1,13 +1,12 @@
 """Building a response from a stream."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from warmprefix import StreamEvent
-from warmprefix.toolkit import EventCollector
+from warmprefix.toolkit import EventCollector, ParameterNames
 
 from ._blocks import REASONING, Json, from_boto3, kind_of
 from ._decoding import CUT_OFF, THINKING_SEPARATOR, decode_parts, not_a_reply
@@ -61,8 +60,8 @@ def _reasoning(pieces: list[Json]) -> Json:
 class Collector(EventCollector):
     """Collects the events of one stream, as boto3 gives them."""
 
-    def __init__(self, own_parameters: Mapping[str, str]) -> None:
-        self._own_parameters = own_parameters
+    def __init__(self, names: ParameterNames) -> None:
+        self._names = names
         self._fields: Json = {}
         self._blocks: dict[int, _Block] = {}
         self._last_thinking: _Block | None = None
@@ -99,7 +98,7 @@ class Collector(EventCollector):
     def _calls(self) -> list[StreamEvent]:
         """Only the stop reason says whether calls may run: a cut closes its call too, and a guardrail voids them."""
         blocks = [from_boto3(block.to_json()) for block in self._blocks.values()]
-        parts = decode_parts(blocks, False, self._own_parameters, self._fields["stopReason"])
+        parts = decode_parts(blocks, False, self._names, self._fields["stopReason"])
         return [StreamEvent("tool_call", call=part) for part in parts if part.type == "tool_call"]
 
     def partial(self) -> Any:

@@ -54,9 +54,8 @@ class Dialect:
     arrays_need_items: bool = False
     strict_needs_closed: bool = False
     """Each object of a strict tool must require all of its properties, and allow no other."""
-    refused_in_strict: tuple[str, ...] = ()
-    """If set, a strict tool says these and non-standard keywords in words, but for the pairs in `taken_in_strict`."""
-    taken_in_strict: tuple[tuple[str, Any], ...] = ()
+    strict_needs_grammar: bool = False
+    """It compiles a strict tool's schema, as Claude does."""
     refused_at_schema_root: tuple[str, ...] = ()
     """Keywords besides the combinators."""
     output_limit: str = "max_tokens"
@@ -88,7 +87,6 @@ _OPENAI = Dialect(
 )
 _OPENAI_FROM_5_6 = replace(_OPENAI, chat_call_ids=_OPENAI.responses_call_ids)
 _CLAUDE_IDS = IdRule(re.compile(r"[A-Za-z0-9_-]+"), 32)
-_NUMBER_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 # Behind OpenRouter, LiteLLM or another gateway.
 _CLAUDE = Dialect(
     one_system_message=False,
@@ -97,8 +95,7 @@ _CLAUDE = Dialect(
     max_tool_name=128,
     chat_call_ids=_CLAUDE_IDS,
     responses_call_ids=_CLAUDE_IDS,
-    refused_in_strict=(*_NUMBER_BOUNDS, "minLength", "maxLength", "minItems", "maxItems"),
-    taken_in_strict=(("minItems", 0), ("minItems", 1), ("format", "uri")),
+    strict_needs_grammar=True,
     image_types=_OPENAI_IMAGES,
 )
 _MISTRAL = Dialect(empty_turns=False, continues_replies=False, chat_call_ids=_NINE_CHARACTERS)

@@ -3,6 +3,7 @@
 from warmprefix import Tool
 from warmprefix.toolkit import (
     closed_schema,
+    grammar_tool_schema,
     object_schema,
     rewrite_schema,
     trimmed_schema,
@@ -46,8 +47,8 @@ def _with_items(node: Json) -> Json:
 def _enforceable(schema: Json, dialect: Dialect) -> Json | None:
     if dialect.strict_needs_closed:
         return _closed(schema)
-    if dialect.refused_in_strict:
-        return trimmed_schema(schema, dialect.refused_in_strict, supported=dialect.taken_in_strict, standard_only=True)
+    if dialect.strict_needs_grammar:
+        return grammar_tool_schema(schema)
     return schema
 
 
