@@ -211,3 +211,20 @@ def test_a_forked_process_has_none_of_its_parents_pings(emulator):
     child.join()
     assert answers.get() is None
     assert run_due_pings() is not None
+
+
+def test_a_lifetime_that_follows_from_the_flow_holds_for_that_very_send(emulator):
+    class Patient(Policy):
+        def flow(self, step):
+            step.memory["lifetime"] = 3600
+            yield step.send()
+
+        def default_lifetime(self, step):
+            return step.memory.get("lifetime")
+
+        @hookimpl
+        def register_policies(self):
+            return [self]
+
+    start(emulator, ANTHROPIC, plugins=[Patient()]).send("go")
+    assert '"ttl":"1h"' in emulator.exchanges[-1].content.decode()

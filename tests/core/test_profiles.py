@@ -23,8 +23,8 @@ SPELLINGS = {
         "sonnet-4.6",
     ],
     "claude-opus-4-0": ["claude-opus-4-20250514", "claude-opus-4@20250514", "claude-4-opus"],
-    "claude-3-5-haiku": ["anthropic.claude-3-5-haiku-20241022-v1:0", "anthropic/claude-3.5-haiku"],
-    "claude": ["sonnet", "team-opus-latest", "claude-next"],
+    "claude-3-5-haiku": ["claude-3-5-haiku@20241022", "anthropic/claude-3.5-haiku"],
+    "claude": ["sonnet", "team/opus-latest", "claude-next"],
     "gpt-5.6-sol": [
         "openai/gpt-5.6-sol",
         "global.openai.gpt-5.6-sol",

@@ -110,7 +110,8 @@ class BaseMachine(RuleBasedStateMachine):
     def client(self, model):
         if model not in self.clients:
             is_compatible = model.startswith("openai-chat") and model != CHAT
-            where = {"base_url": "http://compatible.invalid/v1"} if is_compatible else {}
+            host = "api.deepseek.com" if "deepseek" in model else "compatible.invalid"  # Only its name is used.
+            where = {"base_url": f"http://{host}/v1"} if is_compatible else {}
             self.clients[model] = self.emulator.client(model, **where)
         return self.clients[model]
 

@@ -33,6 +33,7 @@ from support import ANTHROPIC, sent, start
 from warmprefix import Conversation, ConversationError, File, ReplyError
 from warmprefix.toolkit import find_format, read_overflow
 from warmprefix_bedrock import import_history
+from warmprefix_prices import Meter, Prices
 from warmprefix_testing import Turn
 from warmprefix_testing._emulator.wire import serve
 
@@ -356,3 +357,35 @@ def test_a_recording_is_read_rightly(emulator, exchange):
     loaded = Conversation.loads(chat.dumps(), client=emulator.client(model), tools=[{"name": "grep"}])
     loaded.send([call.result("done") for call in loaded.pending_calls] or "Next")
     assert all(signature in sent(emulator) for signature in values(values(response, "reasoningContent"), "signature"))
+
+
+@pytest.mark.parametrize("reason", ["malformed_model_output", "schema_enforcement_failed"])
+def test_a_void_reply_is_billed_and_not_kept(reason):
+    client, _ = canned(whole({"text": '{"amount": "plenty'}, stop=reason))
+    chat = Conversation(CLAUDE, client=client)
+    with pytest.raises(ReplyError, match="Nothing was kept"):
+        chat.send("Add it up")
+    assert (chat.messages, chat.usage.total_tokens, chat.usage.incomplete_requests) == ((), 12, 0)
+
+
+def test_a_refusal_that_is_a_streams_first_event_is_recovered_from():
+    refusal = frame("validationException", {"message": "extraneous key [cachePoint] is not permitted"}, "exception")
+    client, bodies = canned(refusal, streamed(block_frames(0, {"text": "Fine."})))
+    with Conversation(CLAUDE, client=client).stream("Hello") as stream:
+        assert stream.reply.text == "Fine."
+    assert ["cachePoint" in str(body) for body in bodies] == [True, False]
+
+
+def test_a_reply_without_cache_counts_has_a_price_and_no_verdict():
+    meter = Meter(Prices({"some-model": {"input": 1, "output": 5, "read": 1}}))
+    client, _ = canned(whole({"text": "Fine."}))
+    reply = Conversation("bedrock:some-model", client=client, plugins=[meter]).send("Hello")
+    assert (reply.verdict, reply.usage.cache_observed, meter.paid) == ("unreported", False, pytest.approx(20e-6))
+
+
+def test_converse_tool_dicts_and_a_frameworks_messages_are_taken():
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    tool = {"toolSpec": {"name": "read", "description": "Reads.", "inputSchema": {"json": schema}}}
+    history = [{"role": "user", "content": [{"text": "Hi"}], "tracking_id": "7"}]
+    body = Conversation(CLAUDE, client=canned()[0], tools=[tool], history=history).preview()
+    assert (body["toolConfig"]["tools"][0], body["messages"][0]["content"][0]) == (tool, {"text": "Hi"})

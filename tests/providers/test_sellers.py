@@ -210,6 +210,20 @@ def test_only_the_strict_tools_that_were_refused_go_as_plain_ones(emulator, driv
     assert not breaks(chats[0])
 
 
+def test_an_output_schema_is_not_blamed_for_anothers_strict_tools(emulator):
+    emulator.respond = lambda _: '{"handy": "x"}'
+    gateway(emulator, lambda body: '"strict": true' in json.dumps(body) and "The compiled grammar is too large")
+    start(emulator, ANTHROPIC, output=Small, tools=[Tool(name="large", strict=True)]).send("go")
+    start(emulator, ANTHROPIC, output=Small, tools=[]).send("go")
+    assert "output_config" in emulator.exchanges[-1].body
+
+
+@pytest.mark.parametrize("name", ["haiku-writer", "fable-prod", "my-opus", "chatgpt-4o-latest"])
+def test_a_name_that_only_holds_a_known_word_is_not_that_model(emulator, name):
+    chat = start(emulator, f"openai-chat:{name}", output=Small)
+    assert not any(field in json.dumps(chat.preview("go")) for field in ("cache_control", "response_format"))
+
+
 def test_too_many_strict_tools_leave_the_output_schema_enforced(emulator):
     emulator.script('{"handy": "x"}')
     chat = start(emulator, ANTHROPIC, output=Small, tools=[Tool(name=f"tool_{n}", strict=True) for n in range(21)])

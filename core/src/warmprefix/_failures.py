@@ -16,6 +16,20 @@ _NEVER_SENT = re.compile(
 )
 _MOST_CAUSES = 10
 
+MODEL_REFUSALS = {
+    "bound_blocks": r"bound to a different conversation",
+    "provider_blocks": (
+        r"invalid \W?(signature|data)\W? in \W?(redacted_)?thinking|thinking\.signature"
+        r"|thinking\W? blocks .{0,60}cannot be modified"
+    ),
+    "strict_tools": r"too many strict tools",
+    "schema": (
+        r"grammar (is too large|compilation timed out)|too complex for compilation|output_config\.format\.schema"
+        r"|too many (optional parameters|parameters with union)"
+    ),
+}
+"""What a model refuses in its own words, which any API may pass on. The conversation itself goes without these."""
+
 # Any server may stand behind any API, so these hold on all. `window` is the limit, and the first match holds.
 _OVERFLOWS = (
     r"too long: \d+ tokens \S+ (?P<window>\d+)",  # Claude. A gateway may escape its ">".

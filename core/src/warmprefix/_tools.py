@@ -79,11 +79,13 @@ def _from_dict(given: Mapping[str, Any]) -> Tool:
         raise ConfigError(
             f"The tool of type {given.get('type')!r} is one provider's own. Pass it in options={{'tools': [...]}}."
         )
-    spec = given.get("function", given)
+    spec = given.get("function") or given.get("toolSpec") or given
     if not isinstance(spec, Mapping):
         raise ConfigError("A tool's 'function' must be a dict with a name.")
     fields = {key: spec.get(key) for key in ("name", "description", "strict")}
     fields["parameters"] = next((spec[key] for key in _SCHEMA_KEYS if spec.get(key) is not None), None)
+    if "toolSpec" in given and isinstance(fields["parameters"], Mapping):
+        fields["parameters"] = fields["parameters"].get("json")
     try:
         return Tool.model_validate({key: value for key, value in fields.items() if value is not None})
     except ValidationError as error:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from ._config import Config
 from ._contracts import PromptCacheHint
 from ._events import CacheFallback
-from ._failures import error_text, http_status, read_overflow
+from ._failures import MODEL_REFUSALS, error_text, http_status, read_overflow
 from ._fingerprint import Section, Segment
 from ._messages import Message
 from ._models import find_profile
@@ -236,7 +236,7 @@ class WireFormat(ABC):
         if status not in self.refusal_statuses or read_overflow(error):
             return None
         text = error_text(error)
-        for feature, pattern in self.refusals.items():
+        for feature, pattern in (*MODEL_REFUSALS.items(), *self.refusals.items()):
             if re.search(pattern, text, re.I):
                 return CacheFallback(feature=feature, reason=f"refused with {status}")
         return None

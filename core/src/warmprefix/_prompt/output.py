@@ -9,6 +9,8 @@ from .._memory import digest
 from .._output import OutputSchema
 from .._tools import Tool
 
+SCHEMA_FEATURE = "schema "
+
 _JSON_ONLY = "must be one JSON object that fits this JSON Schema, with no text around it"
 
 
@@ -53,7 +55,7 @@ def plan_output(
 
 def schema_feature(schema: dict[str, Any]) -> str:
     """The name under which the refusal of this one output schema is remembered."""
-    return f"schema {digest(json.dumps(schema))}"
+    return f"{SCHEMA_FEATURE}{digest(json.dumps(schema))}"
 
 
 def strict_tools_feature(tools: Sequence[Tool]) -> str:

@@ -1,19 +1,18 @@
 """Going without the features that a server refuses."""
 
-from functools import partial
-
 from .._adapter import Adapter
 from .._attempt import Attempt
 from .._contracts import Request
 from .._events import CacheFallback
 from .._memory import digest
-from .._prompt.output import schema_feature, strict_tools_feature
+from .._prompt.output import SCHEMA_FEATURE, schema_feature, strict_tools_feature
 from .._prompt.plan_input import PlanInput
 from .._refusals import Refusals
 
 # The conversation drops these from its own history, so they say nothing of other requests.
 _BOUND_BLOCKS = "bound_blocks"
 _PROVIDER_BLOCKS = "provider_blocks"
+_OF_SCHEMAS = ("schema", "strict_tools")
 
 
 def refusals_of(adapter: Adapter) -> Refusals:
@@ -27,6 +26,8 @@ class Fallbacks:
         self._adapter = adapter
         self._attempt = attempt
         self._dropped: set[str] = set()
+        self._to_remember: list[str] = []
+        attempt.on_success(self._remember)
 
     def after(self, error: Exception, request: Request) -> CacheFallback | None:
         """What to retry without, if the error refuses a feature that has not been dropped yet."""
@@ -40,9 +41,15 @@ class Fallbacks:
         self._dropped.add(feature)
         # A retry goes without what `attach` did.
         attempt.stored_seconds = attempt.recover = attempt.observe = None
+        if fallback.feature in _OF_SCHEMAS:  # Going without an earlier one did not help, so it is not to blame.
+            self._to_remember = [name for name in self._to_remember if not name.startswith(SCHEMA_FEATURE)]
         if fallback.is_lasting and feature not in (_BOUND_BLOCKS, _PROVIDER_BLOCKS):
-            attempt.on_success(partial(refusals_of(self._adapter).add, feature))
+            self._to_remember.append(feature)
         return fallback
+
+    def _remember(self) -> None:
+        for feature in self._to_remember:
+            refusals_of(self._adapter).add(feature)
 
     def applied_to(self, given: PlanInput) -> PlanInput:
         return given._replace(

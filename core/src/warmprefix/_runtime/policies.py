@@ -63,7 +63,7 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
         return (yield from _request(session, intent))
     policy = session.resources.policies[depth]
     memory = session.policy_memory[depth]
-    ttl = intent.ttl_seconds or ttl_seconds(session)
+    ttl = ttl_seconds(session)
     step = make_step(session, [*session.state.added, *intent.parts], intent.options, ttl, memory)
 
     reply: Reply | None = None

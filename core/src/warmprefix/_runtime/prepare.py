@@ -45,8 +45,6 @@ class Intent(NamedTuple):
     forbid_calls: bool = False
     checked: tuple[State, list[Part]] | None = None
     """The input, as it was checked against that state."""
-    ttl_seconds: int | None = None
-    """The lifetime to ask for, once the policies have been asked."""
     caches_were_gone: bool = False
     """When the send began, and so before a policy's summary wrote a new entry."""
     result_bytes: int | None = None
@@ -101,7 +99,7 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
         turn=turn,
         options=options,
         settings_hash=_settings_hash(state, resources.adapter, options, output),
-        ttl_seconds=intent.ttl_seconds or ttl_seconds(session),
+        ttl_seconds=ttl_seconds(session),
         output=output,
         refused=refused,
         layers=rendered,
@@ -116,11 +114,11 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
 
 
 def with_expiry(session: Session, intent: Intent) -> Intent:
-    ttl = ttl_seconds(session)
-    state, adapter = session.state, session.resources.adapter
-    may_tidy = intent.kind == "prewarm" or starts_turn([*state.added, *intent.parts])
-    gone = may_tidy and caches_are_gone(state, adapter, last_entry_hint(session, ttl), time.time())
-    return intent._replace(ttl_seconds=ttl, caches_were_gone=gone)
+    state = session.state
+    if intent.kind != "prewarm" and not starts_turn([*state.added, *intent.parts]):
+        return intent  # Nothing is tidied in mid-turn.
+    hint = last_entry_hint(session, ttl_seconds(session))
+    return intent._replace(caches_were_gone=caches_are_gone(state, session.resources.adapter, hint, time.time()))
 
 
 def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) -> tuple[ToolResult, ...]:

@@ -4,7 +4,7 @@ from .._adapter import Abilities, CacheTerms
 from .._attempt import Attempt, current_attempt
 from .._contracts import Overflow
 from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
-from .._failures import error_text, http_status, may_have_been_served, read_overflow
+from .._failures import LOST_ANSWER_STATUSES, error_text, http_status, may_have_been_served, read_overflow
 from .._fingerprint import Location, Segment, compare, fingerprint
 from .._formats import find_format, installed_formats, route_path
 from .._memo import Memo
@@ -43,6 +43,7 @@ from ._sdk import Body, SdkAdapter
 
 __all__ = [
     "BYTES_PER_TOKEN",
+    "LOST_ANSWER_STATUSES",
     "Abilities",
     "Action",
     "Attempt",

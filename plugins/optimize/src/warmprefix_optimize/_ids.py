@@ -12,6 +12,7 @@ _TO_STANDARD_BASE64 = str.maketrans("-_", "+/", "=")
 _HOLDERS = {
     *("response", "output", "item", "choices", "candidates", "message", "delta", "start", "content", "content_block"),
     *("parts", "tool_calls", "toolUse", "functionCall", "function_call", "reasoning_details", "thinking_blocks"),
+    *("contentBlockStart", "contentBlockDelta", "reasoningContent", "reasoningText"),
 }
 _RUN = re.compile(r"[A-Za-z0-9]{9,}")  # Mistral's are the shortest.
 _EXAMINED_CHARACTERS = 200
@@ -35,7 +36,7 @@ def ids_in(value: Any) -> Iterator[str]:
                 yield field.translate(_TO_STANDARD_BASE64)  # An SDK may send it back in the URL-safe alphabet.
             elif name in _IDS and field and isinstance(field, str):
                 # Some servers number a tool's calls, and its name can look random.
-                tool = (value.get("function") or {}).get("name") or ""
+                tool = (value.get("function") or value).get("name") or ""
                 yield field.replace(tool, "") if len(tool) > 8 else field
 
 

@@ -28,6 +28,7 @@ from ._settings import Settings
 
 _SECONDS = {"5m": 300, "1h": 3600}
 _UNKNOWN_MODEL = ModelProfile(caching="marked", min_cache_tokens=1024, binds_thinking=True)
+_SOME_CLAUDE = re.compile(r"^arn:|opus|sonnet|haiku|fable|mythos", re.I)
 # Bedrock's binary frames each hold one event, in base64.
 _BEDROCK_FRAME = re.compile(rb'\{"bytes": ?"([A-Za-z0-9+/=]+)"')
 
@@ -54,8 +55,8 @@ class MessagesFormat(WireFormat):
         self._segmenter = Segmenter(model)
 
     def find_profile(self) -> ModelProfile:
-        """An ARN may name no model, and on this API it is then some Claude."""
-        default = find_profile("claude") if self.model.startswith("arn:") else _UNKNOWN_MODEL
+        """On this API, an ARN or a gateway's alias such as `opus-support` is some Claude."""
+        default = find_profile("claude") if _SOME_CLAUDE.search(self.model) else _UNKNOWN_MODEL
         return find_profile(self.model, self.config, default=default)
 
     @classmethod

@@ -5,25 +5,13 @@ import re
 from warmprefix.toolkit import error_text, http_status
 
 REFUSED_FEATURES = {
-    "bound_blocks": r"bound to a different conversation",
-    "provider_blocks": (
-        r"invalid \W?(signature|data)\W? in \W?(redacted_)?thinking"
-        r"|thinking\.signature"
-        r"|thinking\W? blocks .{0,60}cannot be modified"
-        r"|invalid \W?encrypted_(content|index)"
-        r"|content\.\d+\.(text\.)?citations"
-    ),
+    "provider_blocks": r"invalid \W?encrypted_(content|index)|content\.\d+\.(text\.)?citations",
     "diagnostics": r"\bdiagnostics\b|previous_message_id",
     # Bedrock does not say which beta it refuses, and only tool changes make us ask for one.
     "tool_changes": (
         r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system|invalid beta flag"
     ),
     "output_format": r"output_config(\.format)?: extra inputs|does not support output.format",
-    "strict_tools": r"too many strict tools",
-    "schema": (
-        r"compiled grammar is too large|too complex for compilation|grammar compilation timed out"
-        r"|too many (optional parameters|parameters with union)|output_config\.format\.schema"
-    ),
     "file_urls": r"URL sources are not supported",  # Bedrock and Vertex fetch nothing.
     "prewarm": r"max_tokens\W.{0,60}\b(0|1|zero)\b",
     "ttl": r"\bttl\b",

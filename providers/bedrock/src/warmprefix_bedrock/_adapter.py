@@ -147,8 +147,8 @@ class BedrockAdapter(SdkAdapter):
 
     @property
     def cache_owner(self) -> Hashable:
-        """The endpoint, and a hash of the client's access key."""
-        return self.identity, self.endpoint, digest(_posting.access_key_of(self.client))
+        """The endpoint, and a hash of the client's access key or token."""
+        return self.identity, self.endpoint, digest(*_posting.fixed_credentials(self.client))
 
     @staticmethod
     def new_client(asynchronous: bool) -> Any:

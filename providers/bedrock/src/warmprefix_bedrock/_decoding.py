@@ -27,7 +27,9 @@ _FAILURES = {
     "guardrail_intervened": "A guardrail stopped this reply.",
     "malformed_tool_use": "The model wrote a malformed tool call.",
     "malformed_model_output": "The model wrote a malformed reply.",
+    "schema_enforcement_failed": "The reply did not match its schema.",
 }
+_VOID = ("malformed_model_output", "schema_enforcement_failed")  # It must not go back as the model's own answer.
 
 
 def decode(raw: Any, binds_thinking: bool, names: ParameterNames) -> Reply:
@@ -37,7 +39,7 @@ def decode(raw: Any, binds_thinking: bool, names: ParameterNames) -> Reply:
     stop_reason = raw["stopReason"]
     message = raw.get("output", {}).get("message", {})
     blocks = list(map(from_boto3, message.get("content", ())))
-    parts = decode_parts(blocks, binds_thinking, names, stop_reason)
+    parts = [] if stop_reason in _VOID else decode_parts(blocks, binds_thinking, names, stop_reason)
     usage = decode_usage(raw.get("usage", {}))
 
     if stop_reason == "end_turn" and any(part.type == "tool_call" for part in parts):

@@ -40,16 +40,9 @@ class ConverseFormat(WireFormat):
     marker_fields = (POINT,)
     # From the narrowest feature to the widest.
     refusals = {
-        "bound_blocks": r"bound to a different conversation",
-        "provider_blocks": (
-            r"invalid \W?(signature|data)\W? in \W?(redacted_)?thinking|thinking\.signature"
-            r"|thinking\W? blocks .{0,60}cannot be modified|(cannot contain|support) .{0,20}reasoning ?content"
-        ),
+        "provider_blocks": r"(cannot contain|support) .{0,20}reasoning ?content",
         "output_format": r"support (the )?outputConfig|output_config(\.format)?: extra inputs",
-        "schema": (
-            r"support the strict field|strict: extra inputs|output_config\.format\.schema|grammar (is too|compilation)"
-            r"|too complex for compilation|too many (strict tools|optional parameters|parameters with union)"
-        ),
+        "strict_tools": r"support the strict field|strict: extra inputs",
         "ttl": r"\bttl\b",
         "tool_points": r"toolConfig/tools/\d+: extraneous key \[cachePoint",
         POINT: r"cache ?point|cache_control|prompt caching",

@@ -55,7 +55,7 @@ def import_history(
 
 def is_converse_message(message: Any) -> bool:
     """Other APIs' blocks have a `type`."""
-    if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
+    if not isinstance(message, Mapping) or not message.keys() >= {"role", "content"}:
         return False
     content = message["content"]
     return isinstance(content, list) and bool(content) and all(map(_is_block, content))

@@ -4,13 +4,12 @@ from collections.abc import Generator
 from functools import partial
 from typing import Any
 
-from warmprefix.toolkit import current_attempt
+from warmprefix.toolkit import LOST_ANSWER_STATUSES, current_attempt
 
 from ._blocks import Json, for_boto3
 
 _READ_SECONDS = 600  # boto3's own 60 is too short for a long reply, which it would then ask for again.
 _POOLED_CONNECTIONS = 100
-_LOST_ANSWER_STATUSES = (502, 504)
 
 
 def new_client() -> Any:
@@ -21,10 +20,11 @@ def new_client() -> Any:
     return boto3.Session().client("bedrock-runtime", config=config)  # The default session is not safe in threads.
 
 
-def access_key_of(client: Any) -> str:
-    """A client's fixed access key. Empty for credentials that renew themselves: reading those may make a request."""
-    credentials = getattr(getattr(client, "_request_signer", None), "_credentials", None)
-    return str(getattr(credentials, "__dict__", {}).get("access_key", ""))
+def fixed_credentials(client: Any) -> tuple[str, str]:
+    """A client's access key and token. Empty for those that renew themselves: reading them may make a request."""
+    signer = getattr(client, "_request_signer", None)
+    access_key = getattr(getattr(signer, "_credentials", None), "__dict__", {}).get("access_key", "")
+    return access_key, getattr(getattr(signer, "_auth_token", None), "token", "")
 
 
 def post(client: Any, body: Json, stream: bool) -> Any:
@@ -50,6 +50,8 @@ def _call(method: Any, arguments: Json) -> Any:
 
 
 def _events(client: Any, arguments: Json) -> Generator[Json, None, None]:
+    from botocore.exceptions import EventStreamError
+
     response = _call(client.converse_stream, arguments)
     stream = response["stream"]
     current_attempt().hang_up = partial(_hang_up, stream)
@@ -58,6 +60,10 @@ def _events(client: Any, arguments: Json) -> Generator[Json, None, None]:
             if "messageStop" in event:  # The reply's id is in a header.
                 event["messageStop"]["ResponseMetadata"] = response.get("ResponseMetadata", {})
             yield event
+    except EventStreamError as error:
+        if error.response["Error"]["Code"] == "validationException":  # A refusal may come as the first event.
+            error.status_code = 400
+        raise
     finally:
         stream.close()
 
@@ -80,5 +86,5 @@ def _on_try(**_: Any) -> None:
 
 def _on_answer(response_dict: Json | None, **_: Any) -> None:
     attempt = current_attempt()
-    if response_dict and response_dict["status_code"] not in _LOST_ANSWER_STATUSES:
+    if response_dict and response_dict["status_code"] not in LOST_ANSWER_STATUSES:
         attempt.unanswered = max(attempt.unanswered - 1, 0)

@@ -114,19 +114,18 @@ _MAKERS = {"anthropic": _CLAUDE, "alibaba": Dialect(empty_text_parts=False)}
 _MODELS = {
     r"(mi|magi|mini|dev|code)stral": replace(_MISTRAL, user_after_tool=False),
     r"mixtral|pixtral": _MISTRAL,
-    # DeepSeek's own names. Other hosts put a prefix before them, and may take files.
-    r"^deepseek-.*(vision|v4\.[1-9])": Dialect(calls_need_reasoning_field=True, documents=False),
-    r"^deepseek-(chat|reasoner|v4)": Dialect(calls_need_reasoning_field=True, documents=False, image_types=frozenset()),
     r"deepseek": Dialect(calls_need_reasoning_field=True),
     r"kimi-(.*thinking|k2[.p][5-9]|k[3-9]|for-coding)": Dialect(empty_turns=False, calls_need_reasoning=True),
     r"kimi|moonshot": Dialect(empty_turns=False),
     r"grok": Dialect(asks_for_reasoning=True, reasoning_by_id=False),
 }
 
-# By the base URL: what a host changes for every model that it serves.
+# By the base URL, a space and the model's name: what a host changes. The first match holds.
 _HOSTS: dict[str, dict[str, Any]] = {
     # They refuse any field of a message that they do not know.
     r"//api\.(groq\.com|cerebras\.ai)\b": {"calls_need_reasoning_field": False, "calls_need_reasoning": False},
+    r"//api\.deepseek\.com\b.* .*(vision|v4\.[1-9])": {"documents": False},
+    r"//api\.deepseek\.com\b": {"documents": False, "image_types": frozenset()},
     r"//api\.x\.ai\b": {"asks_for_reasoning": True, "reasoning_by_id": False},
     r"//api\.openai\.com\b|\.openai\.azure\.com\b": {"output_limit": "max_completion_tokens"},
 }
@@ -173,7 +172,7 @@ def dialect_of(profile: ModelProfile, endpoint: str) -> Dialect:
     if profile.needs_signatures and (not re.match(r"(?!models/)[\w-]+/", profile.name) or "googleapis" in endpoint):
         dialect = replace(dialect, calls_need_signature=True)
     for pattern, changes in _HOSTS.items():
-        if re.search(pattern, endpoint):
+        if re.search(pattern, f"{endpoint} {profile.name}"):
             return replace(dialect, **changes)
     return dialect
 

@@ -37,7 +37,8 @@ class OpenAIFormat(WireFormat):
         self._segmenter = Segmenter()
 
     def find_profile(self) -> ModelProfile:
-        return find_profile(self.model, self.config, default=_UNKNOWN_MODEL)
+        seller = "gemini-api" if "//generativelanguage.googleapis.com" in self.endpoint else ""
+        return find_profile(self.model, self.config, seller=seller, default=_UNKNOWN_MODEL)
 
     def tool_name(self, tool: Json) -> str | None:
         return super().tool_name(tool.get("function") or tool)

@@ -1,6 +1,5 @@
 """Requests of botocore, and so of boto3: met before they are signed, and again each time that they are sent."""
 
-import os
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -49,10 +48,16 @@ class BotocoreRequest(HttpRequest):
         if self._client is None:
             return self._hash_credential(headers, None)
         # Many programs make a client for each call, so it stands for its credentials only as a last resort.
-        credentials = self._client._request_signer._credentials
-        access_key = getattr(credentials, "__dict__", {}).get("access_key", "")  # Those that rotate have none there.
-        token = os.environ.get("AWS_BEARER_TOKEN_BEDROCK", "")
-        authenticator = None if access_key or token else credentials or self._client
+        signer = self._client._request_signer
+        credentials, bearer = signer._credentials, getattr(signer, "_auth_token", None)
+        # Those that rotate have no value here, and are told apart by their objects.
+        access_key = getattr(credentials, "__dict__", {}).get("access_key", "")
+        token = getattr(bearer, "token", "")
+        authenticator = None
+        if credentials and not access_key:
+            authenticator = credentials
+        if (bearer and not token) or not (credentials or bearer):
+            authenticator = self._client
         return self._hash_credential([*headers, ("key", access_key), ("token", token)], authenticator)
 
 
