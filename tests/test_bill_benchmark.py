@@ -109,7 +109,7 @@ def test_threads_that_do_not_wait_for_each_other_each_pay_for_the_write():
 
 
 def test_a_contestant_that_withholds_the_status_is_not_billed():
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     client = emulator.client("anthropic")
 
     def player(action, **_):
@@ -121,7 +121,7 @@ def test_a_contestant_that_withholds_the_status_is_not_billed():
 
 
 def test_a_contestant_that_writes_for_another_lifetime_is_not_billed():
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     ours = Warmprefix(emulator)
 
     def player(action, **arguments):

@@ -157,7 +157,7 @@ def test_a_stateless_worker_clears_at_the_same_steps(emulator):
 @pytest.mark.parametrize("model", MODELS)
 @every_drive
 def test_a_run_outlasts_a_window_that_nobody_stated(model, drive):
-    emulator = Emulator(strict=True, context_window=12_000, respond=agent)
+    emulator = Emulator(context_window=12_000, respond=agent)
     chat = piloted(emulator, model, Autopilot(keep_warm=False))
     work(chat, 16, 900, drive)
     assert {reason for reason, _ in breaks(chat)} - {"settings"} == {"compact"}
@@ -165,7 +165,7 @@ def test_a_run_outlasts_a_window_that_nobody_stated(model, drive):
 
 
 def test_a_known_limit_is_never_reached():
-    emulator = Emulator(strict=True, context_window=14_000, respond=agent)
+    emulator = Emulator(context_window=14_000, respond=agent)
     chat = piloted(emulator, ANTHROPIC, Autopilot(keep_warm=False, compact=12_000))
     work(chat, 30, 900)
     assert not events(chat, "model.error")

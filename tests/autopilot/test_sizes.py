@@ -19,7 +19,7 @@ CUT = "[This result was cut to fit."
 
 @pytest.fixture
 def emulator():
-    return Emulator(strict=True, context_window=WINDOW, respond=agent)
+    return Emulator(context_window=WINDOW, respond=agent)
 
 
 def piloted(emulator, model, journal=None, **parts):
@@ -77,7 +77,7 @@ def test_a_steps_results_share_their_room_and_small_ones_stay_whole(emulator, mo
 
 
 def test_with_a_known_window_no_request_is_refused():
-    emulator = Emulator(strict=True, respond=agent)
+    emulator = Emulator(respond=agent)
     chat = piloted(emulator, "anthropic:claude-haiku-4-5")
     chat.send("go")
     chat.send(results(chat, text_of(200_000)))

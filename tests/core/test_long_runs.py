@@ -119,7 +119,7 @@ def test_a_summary_request_reads_the_history_and_writes_nothing(emulator):
 def test_a_history_that_overflows_the_window_is_summarised_in_parts(emulator, model, window):
     chat = start(emulator, model, layers=[])
     run_steps(emulator, chat, 12, size=1500)
-    small = Emulator(strict=True, context_window=window, respond=lambda _: "A summary.")
+    small = Emulator(context_window=window, respond=lambda _: "A summary.")
     chat = Conversation.loads(chat.dumps(), client=small.client(model))
     assert chat.compact(keep=1) == "A summary."
     accepted = "".join(json.dumps(request.body) for request in requests(small) if request.status == 200)
@@ -129,7 +129,7 @@ def test_a_history_that_overflows_the_window_is_summarised_in_parts(emulator, mo
 
 
 def test_a_single_step_that_overflows_is_shortened_for_the_summary():
-    small = Emulator(strict=True, context_window=3000)
+    small = Emulator(context_window=3000)
     history = [{"role": "user", "content": f"START {RULES} END"}, {"role": "assistant", "content": "Read."}]
     chat = Conversation(ANTHROPIC, history=history, client=small.client(ANTHROPIC))
     assert chat.compact(keep=0)
@@ -138,7 +138,7 @@ def test_a_single_step_that_overflows_is_shortened_for_the_summary():
 
 
 def test_a_prefix_that_overflows_by_itself_raises_and_loses_nothing():
-    small = Emulator(strict=True, context_window=1000)
+    small = Emulator(context_window=1000)
     history = [{"role": "user", "content": "one"}, {"role": "assistant", "content": "Yes."}]
     chat = start(small, ANTHROPIC, history=history)
     with pytest.raises(Exception, match="too long"):

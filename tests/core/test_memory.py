@@ -72,12 +72,13 @@ def test_an_entry_expires_though_it_is_read_and_then_gives_up_its_place(clock):
 
 
 def test_each_refusal_lasts_a_day_and_holds_for_its_owner_only(clock):
-    Refusals("host", "model").add("first")
+    own, other = Refusals(lambda: digest("model")), Refusals(lambda: digest("other"))
+    own.add("first")
     clock[0] += 23 * 3600
-    Refusals("host", "model").add("second")
-    assert (Refusals("host", "model").features(), Refusals("host", "other").features()) == ({"first", "second"}, set())
+    own.add("second")
+    assert (own.features(), other.features()) == ({"first", "second"}, set())
     clock[0] += 3600
-    assert Refusals("host", "model").features() == {"second"}
+    assert own.features() == {"second"}
 
 
 def test_a_reset_empties_every_table():

@@ -99,7 +99,7 @@ class Misspelt:
 @pytest.mark.parametrize(
     ("model", "arguments", "message"),
     [
-        ("mistral:large", {}, "No provider named 'mistral'.*anthropic, gemini, openai, openai-chat"),
+        ("mistral:large", {}, "No provider named 'mistral'.*anthropic, bedrock, gemini, openai, openai-chat"),
         ("claude-opus-5-5", {}, "provider:model"),
         (ANTHROPIC, {"plugins": ["nope"]}, "No plugin named 'nope'"),
         (ANTHROPIC, {"plugins": [object()]}, "hookimpl"),

@@ -209,7 +209,7 @@ def test_disabled_sends_no_cache_control_and_still_reads_usage(emulator, model):
 @every_model
 @pytest.mark.parametrize("drive", [send, stream])
 def test_a_reply_without_cache_fields_is_unknown_not_zero(model, drive):
-    emulator = Emulator(strict=True, report_cache=False)
+    emulator = Emulator(report_cache=False)
     reply = drive(start(emulator, model), "hi")
     assert (reply.verdict, reply.usage.cache_observed) == ("unreported", False)
     assert (reply.usage.input_observed, reply.usage.output_observed) == (True, True)

@@ -87,7 +87,7 @@ class BaseMachine(RuleBasedStateMachine):
         super().__init__()
         self.first_model = model
         self.config = Config(prompt_cache={"gemini_strategy": strategy})
-        self.emulator = Emulator(strict=True)
+        self.emulator = Emulator()
         monkeypatch.setattr(time, "time", self.emulator.now)
         self.clients = {}
         self.folder = tempfile.TemporaryDirectory()

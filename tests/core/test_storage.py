@@ -144,7 +144,7 @@ import os, sys
 from support import *
 model, url, path = sys.argv[1:]
 from warmprefix_cli.targets import server_client
-chat = start(Emulator(strict=True), model, client=server_client(model.partition(":")[0], url), journal=path)
+chat = start(Emulator(), model, client=server_client(model.partition(":")[0], url), journal=path)
 chat.send("go")
 chat.send(results(chat))
 chat.note("queued before the kill")

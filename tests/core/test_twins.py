@@ -17,7 +17,7 @@ def cold_requests(emulator):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_one_thread_of_a_fan_out_writes_the_shared_history(model):
-    emulator = Emulator(strict=True, latency=0.1)
+    emulator = Emulator(latency=0.1)
     chat = start(emulator, model, history=REPORT)
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: chat.fork().send(f"Question {n}"), range(6)))
@@ -26,7 +26,7 @@ def test_one_thread_of_a_fan_out_writes_the_shared_history(model):
 
 @pytest.mark.parametrize(("seconds", "cold"), [(10, 1), (0, 6)])
 def test_tasks_wait_unless_that_is_turned_off(seconds, cold):
-    emulator = Emulator(strict=True, latency=0.3)
+    emulator = Emulator(latency=0.3)
     chats = [start(emulator, ANTHROPIC, cache={"coalesce_seconds": seconds}, asynchronous=True) for _ in range(6)]
 
     async def fan_out():

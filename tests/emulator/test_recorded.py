@@ -84,7 +84,7 @@ def model_of(trace):
 def test_every_request_of_a_real_agent_run_is_accepted(path):
     trace = json.loads(path.read_text(encoding="utf-8"))
     messages = [{"role": "system", "content": trace["system"]}, *trace["messages"]]
-    client = httpx2.Client(transport=Emulator(strict=True).transport, base_url="http://emulator.invalid")
+    client = httpx2.Client(transport=Emulator().transport, base_url="http://emulator.invalid")
     for index, message in enumerate(messages):
         if message["role"] == "assistant":
             body = {"model": model_of(path), "messages": messages[:index], "tools": trace["tools"]}
@@ -98,7 +98,7 @@ def test_a_request_that_its_body_decides_gets_the_real_status_and_wording():
         rows = [row for row in map(json.loads, lines) if row["kind"] == "body"]
     assert rows
     for row in rows:
-        client = httpx2.Client(transport=Emulator(strict=True, check_signatures=False).transport)
+        client = httpx2.Client(transport=Emulator(check_signatures=False).transport)
         url = row["url"].removesuffix("-with-response-stream")  # The emulator serves `invoke` only unstreamed.
         response = client.request(row["method"], url, json=row["request"], headers=row["headers"])
         assert response.status_code == row["status"], (row["path"], response.text)

@@ -381,7 +381,7 @@ ACCEPTED = [
 
 @pytest.mark.parametrize(("wording", "sent"), REFUSED, ids=[wording for wording, _ in REFUSED])
 def test_only_a_strict_emulator_refuses(wording, sent):
-    strict = Emulator(strict=True, check_signatures=False)
+    strict = Emulator(check_signatures=False)
     response = post(strict, sent)
     assert response.status_code in (400, 422)
     assert wording in response.text
@@ -397,16 +397,16 @@ def test_every_emulator_accepts(sent, strict):
 
 
 def test_sampling_is_refused_by_api_version():
-    assert post(Emulator(strict=True), claude(temperature=0), **{"anthropic-version": "2023-06-01"}).status_code == 200
+    assert post(Emulator(), claude(temperature=0), **{"anthropic-version": "2023-06-01"}).status_code == 200
 
 
 def test_sampling_has_a_range_under_the_older_api_version():
-    response = post(Emulator(strict=True), claude(temperature=1.5), **{"anthropic-version": "2023-06-01"})
+    response = post(Emulator(), claude(temperature=1.5), **{"anthropic-version": "2023-06-01"})
     assert response.json()["error"]["message"] == "temperature: range: 0..1"
 
 
 def test_reasoning_verifies_only_for_its_own_account():
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     emulator.script(Turn("Yes.", thinking="Hmm."))
     again = responses(*post(emulator, responses(), authorization="one").json()["output"], USER)
     assert post(emulator, again, authorization="one").status_code == 200
@@ -418,7 +418,7 @@ def test_reasoning_verifies_only_for_its_own_account():
     "model", ["gpt-4.1", "mistral-large-latest", "kimi-k2.5", "deepseek-v4-flash", "grok-4", "gemini-3.8-flash"]
 )
 def test_each_server_takes_its_own_reply_back(model, thinking):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     emulator.script(Turn("Looking.", [("grep", {}), ("grep", {})], thinking))
     message = post(emulator, chat(model, tools=chat_tools())).json()["choices"][0]["message"]
     results = [{"role": "tool", "tool_call_id": call["id"], "content": "found"} for call in message["tool_calls"]]
@@ -434,7 +434,7 @@ def test_only_deepseek_wants_its_reasoning_back(model, status):
 
 
 def test_dialects_of_thinking():
-    emulator = Emulator(strict=True, respond=lambda exchange: Turn("Yes.", thinking="Hmm."))
+    emulator = Emulator(respond=lambda exchange: Turn("Yes.", thinking="Hmm."))
     message = post(emulator, chat("magistral-medium")).json()["choices"][0]["message"]
     assert message["content"] == [MISTRAL_THINKING, text("Yes.")]
     assert '"thinking":[{"type":"text","text":"Hm"}]' in post(emulator, chat("magistral-medium", stream=True)).text
@@ -444,7 +444,7 @@ def test_dialects_of_thinking():
 
 @pytest.mark.parametrize(("marker", "read"), [({}, 0), ({"cache_control": {"type": "ephemeral"}}, 2001)])
 def test_alibabas_models_on_openrouter_cache_only_at_markers(marker, read):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     for _ in range(2):
         post(emulator, chat("qwen/qwen3-coder-plus", turn("user", text("word" * 2000) | marker)))
     assert emulator.exchanges[-1].cached_tokens == read
@@ -498,7 +498,7 @@ REPORT = closed(
 )
 def test_the_default_reply_has_the_shape_that_was_asked_for(sent):
     expected = json.dumps({"title": "", "level": "low", "tags": [], "owner": None, "size": {"lines": 0}})
-    assert json.dumps(expected) in post(Emulator(strict=True), sent).text
+    assert json.dumps(expected) in post(Emulator(), sent).text
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -512,7 +512,7 @@ def test_the_default_reply_has_the_shape_that_was_asked_for(sent):
     ],
 )
 def test_a_cut_turn_stops_at_the_output_limit(sent, reason, stream):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     emulator.script(Turn(tool_calls=[("", '{"path": "a', "odd id/1")], cut=True))
     path, body = sent
     if stream:
@@ -525,7 +525,7 @@ def test_a_cut_turn_stops_at_the_output_limit(sent, reason, stream):
 
 def test_strict_ids_look_random_but_repeat_from_run_to_run():
     def ids():
-        emulator = Emulator(strict=True, respond=lambda exchange: Turn(tool_calls=[("grep", {})] * 2))
+        emulator = Emulator(respond=lambda exchange: Turn(tool_calls=[("grep", {})] * 2))
         return [block["id"] for _ in range(2) for block in post(emulator, claude()).json()["content"]]
 
     assert ids() == ids()

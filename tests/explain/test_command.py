@@ -121,7 +121,7 @@ def test_an_unusable_file(log, content, message):
 
 def test_gates(log, tmp_path):
     broken, healthy = write_log(log, with_clock()), write_log(tmp_path / "healthy", loop("anthropic"))
-    silent = write_log(tmp_path / "silent", loop("openai-chat"), emulator=Emulator(strict=True, report_cache=False))
+    silent = write_log(tmp_path / "silent", loop("openai-chat"), emulator=Emulator(report_cache=False))
     codes = [
         [run("explain", path, *gate).exit_code for gate in ([], ["--fail-on-break"], ["--min-hit-ratio", 0.7])]
         for path in (healthy, broken, silent)
@@ -131,14 +131,14 @@ def test_gates(log, tmp_path):
 
 @pytest.mark.parametrize("api", APIS)
 def test_unknown_is_not_zero(log, api):
-    report = explain(write_log(log, with_clock(api), emulator=Emulator(strict=True, report_cache=False)))
+    report = explain(write_log(log, with_clock(api), emulator=Emulator(report_cache=False)))
     assert verdicts(report) == ["unreported", "unreported", "prefix_changed"]
     assert report["cache_hit_ratio"] is report["cached_input_tokens"] is report["cost"]["paid"] is None
     assert report["requests"][0]["cached_input_tokens"] is None
 
 
 def test_geminis_silent_miss_counts_against_the_ratio(log):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     report = explain(write_log(log, loop("gemini", steps=2), emulator=emulator))
     assert "cachedContentTokenCount" not in emulator.exchanges[0].response["usageMetadata"]
     assert report["cache_hit_ratio"] == report["cached_input_tokens"] / report["input_tokens"] < 0.5

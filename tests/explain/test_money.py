@@ -76,7 +76,7 @@ def test_the_cheapest_lifetime_is_what_a_run_with_it_costs(tmp_path, monkeypatch
         monkeypatch.setitem(MARKER, "cache_control", {"type": "ephemeral", "ttl": lifetime})
         prompts = loop("anthropic")
         prompts[2].pause = prompts[5].pause = pause
-        reports[lifetime] = explain(write_log(tmp_path / lifetime, prompts, emulator=Emulator(strict=True)))
+        reports[lifetime] = explain(write_log(tmp_path / lifetime, prompts, emulator=Emulator()))
 
     bills = {lifetime: report["cost"]["paid"] for lifetime, report in reports.items()}
     for used, report in reports.items():

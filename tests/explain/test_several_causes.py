@@ -138,7 +138,7 @@ def test_a_clock_behind_the_last_marker_keeps_the_history_out_of_the_cache(tmp_p
 
 def test_instructions_that_the_model_never_caches(tmp_path):
     def report(name, model, instructions, items):
-        client = watch(Emulator(strict=True).client("openai"), tmp_path / name)
+        client = watch(Emulator().client("openai"), tmp_path / name)
         for step in range(6):
             items = [*items, {"role": "user", "content": f"Step {step}. " * 900}]
             client.responses.create(model=model, instructions=instructions, input=items)

@@ -18,7 +18,7 @@ def iso(seconds):
 
 def send(prompts, stream=False):
     """Each prompt with the emulator's record of it, and the text of the response."""
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     client = httpx2.Client(transport=emulator.transport, base_url="http://emulator.invalid")
     sent = []
     for prompt in prompts:

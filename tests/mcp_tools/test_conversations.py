@@ -15,7 +15,7 @@ from warmprefix_testing import Emulator, Turn, assert_prefix_stable
 
 @pytest.fixture
 def emulator(tmp_path, monkeypatch):
-    strict = Emulator(strict=True)
+    strict = Emulator()
     with reader_environment(strict, tmp_path, monkeypatch):
         yield strict
     assert not strict.refusals

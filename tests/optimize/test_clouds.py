@@ -1,10 +1,5 @@
 """The SDKs' clients for Bedrock, Vertex and Azure, with dummy credentials."""
 
-import base64
-import re
-import struct
-import zlib
-
 import anthropic
 import httpx2
 import openai
@@ -68,35 +63,8 @@ def test_bedrocks_signature_covers_the_rewritten_body(emulator, asynchronous):
     assert int(sent.headers["content-length"]) == len(sent.content)
 
 
-def aws_frame(event):
-    headers = b""
-    for name, value in (
-        (b":event-type", b"chunk"),
-        (b":content-type", b"application/json"),
-        (b":message-type", b"event"),
-    ):
-        headers += bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
-    payload = b'{"bytes":"' + base64.b64encode(event) + b'","p":"abcd"}'
-    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
-    return frame + struct.pack(">I", zlib.crc32(frame))
-
-
 @pytest.mark.parametrize("kind", ["bedrock", "vertex", "gemini-vertex"])
 def test_streamed_and_whole_replies_link_although_their_paths_differ(emulator, kind):
-    def with_bedrocks_streams(request):
-        if not request.url.path.endswith("-with-response-stream"):
-            return inner.handle_request(request)
-        url = str(request.url).removesuffix("-with-response-stream")
-        content = request.content[:-1] + b',"stream":true}'
-        events = inner.handle_request(httpx2.Request("POST", url, headers=request.headers, content=content)).read()
-        frames = b"".join(map(aws_frame, re.findall(rb"^data: (.*)", events, re.M)))
-        pieces = [frames[start : start + 50] for start in range(0, len(frames), 50)]
-        return httpx2.Response(
-            200, headers={"content-type": "application/vnd.amazon.eventstream"}, content=iter(pieces)
-        )
-
-    inner, emulator.transport = emulator.transport, httpx2.MockTransport(with_bedrocks_streams)
     api, client = cloud_client(emulator, kind, asynchronous=False)
     agent = Agent(api, optimize(client, pin_system=True))
     for minute in range(3):

@@ -123,7 +123,7 @@ def tuned_with_a_clock(client):
 
 @pytest.mark.parametrize("loop", [tuned_chat, tuned_documents, tuned_with_a_clock])
 def test_a_tuned_caller_pays_no_more(emulator, loop):
-    plain = Emulator(strict=True, respond=emulator.respond)
+    plain = Emulator(respond=emulator.respond)
     loop(plain.client("anthropic"))
     loop(optimize(emulator.client("anthropic")))
     assert bill(emulator) <= bill(plain)
@@ -225,7 +225,7 @@ from optimize.agents import APIS, CALL, Agent, notes_in
 from warmprefix_optimize import optimize, optimize_all
 from warmprefix_testing import Emulator
 
-emulator = Emulator(strict=True, respond=lambda _: CALL)
+emulator = Emulator(respond=lambda _: CALL)
 before, own = emulator.client("anthropic"), optimize(emulator.client("anthropic"))
 optimize_all()
 optimize_all(pin_system=True)

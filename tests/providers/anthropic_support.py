@@ -85,7 +85,7 @@ class Server:
         self.answers = list(answers)
         self.bodies = []
         self.requests = []
-        self._emulator = Emulator(strict=True, check_signatures=False)
+        self._emulator = Emulator(check_signatures=False)
 
     def __call__(self, request):
         body = json.loads(request.content)

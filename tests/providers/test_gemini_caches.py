@@ -149,7 +149,7 @@ def test_caches_are_deleted_at_exit(emulator):
     program = (
         "import sys; from support import *; from warmprefix_cli.targets import server_client\n"
         "client = server_client('gemini', sys.argv[1])\n"
-        "start(Emulator(strict=True), GEMINI, client=client, cache={'gemini_strategy': 'explicit'}).send('hi')\n"
+        "start(Emulator(), GEMINI, client=client, cache={'gemini_strategy': 'explicit'}).send('hi')\n"
         "del client"
     )
     with emulator.serve() as url:

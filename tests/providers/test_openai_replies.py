@@ -45,7 +45,7 @@ def astream(chat):
 
 
 def answered_with(model, way, **answer):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     emulator.transport = httpx2.MockTransport(lambda request: httpx2.Response(200, **answer))
     return Conversation(model, client=emulator.client(model, asynchronous=way in (asend, astream)))
 

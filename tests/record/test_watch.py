@@ -67,7 +67,7 @@ def log(tmp_path):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("asynchronous", [False, True])
 def test_no_byte_changes_and_every_call_is_recorded(log, api, stream, asynchronous):
-    plain, watched = Emulator(strict=True), Emulator(strict=True)
+    plain, watched = Emulator(), Emulator(strict=True)
     watched.api_key = plain.api_key
     clients = plain.client(api, asynchronous), watch(watched.client(api, asynchronous), log)
 
@@ -127,7 +127,7 @@ def test_a_cancelled_async_stream_is_recorded(emulator, log, api):
 @each_api
 @pytest.mark.parametrize("stream", [False, True])
 def test_compressed_responses(log, api, stream):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     inner = emulator.transport
 
     def compress(request):
@@ -179,7 +179,7 @@ def test_watch_all_records_each_request_of_every_client_once(log):
 import asyncio, httpx2
 from warmprefix_record import watch, watch_all
 from warmprefix_testing import Emulator
-emulator, hi = Emulator(strict=True), [{{"role": "user", "content": "Hi"}}]
+emulator, hi = Emulator(), [{{"role": "user", "content": "Hi"}}]
 before = emulator.client("openai")
 watch_all({str(log)!r})
 before.responses.create(model="gpt-5.6-sol", input="Hi")
@@ -250,7 +250,7 @@ def test_other_endpoints_are_left_out(log, caplog):
 
 
 def test_bodies_come_only_on_request_and_without_credentials(log):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     emulator.transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json={"output": []}))
     client = watch(emulator.client("openai"), log, bodies=True)
     server = {"type": "mcp", "server_label": "s", "authorization": "token-1", "headers": {"x-key": "token-2"}}
@@ -288,7 +288,7 @@ def test_it_loads_no_other_sdk_and_nothing_of_the_command_line(log):
 import sys
 from warmprefix_record import watch
 from warmprefix_testing import Emulator
-watch(Emulator(strict=True).client("openai"), {str(log)!r}).responses.create(model="gpt-5.6-sol", input="Hi")
+watch(Emulator().client("openai"), {str(log)!r}).responses.create(model="gpt-5.6-sol", input="Hi")
 others = "anthropic google.genai typer genai_prices".split()
 print([name for name in others if name in sys.modules])
 """

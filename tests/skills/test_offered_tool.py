@@ -23,7 +23,7 @@ def project(tmp_path, save, monkeypatch):
 
 @pytest.fixture
 def strict():
-    return Emulator(strict=True)
+    return Emulator()
 
 
 def by_name(**settings):

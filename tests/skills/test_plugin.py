@@ -38,7 +38,7 @@ def load(skills, **arguments):
 
 
 def converse(plugin, model=CLAUDE, **more):
-    emulator = Emulator(strict=True)
+    emulator = Emulator()
     return Conversation(model, plugins=[plugin], client=emulator.client(model), **more), emulator
 
 
@@ -86,7 +86,7 @@ def test_by_name_it_lists_the_default_folders_sorted_and_without_bodies():
 
 
 def test_without_skills_the_layer_is_left_out(tmp_path, monkeypatch):
-    plain = Conversation(CLAUDE, client=Emulator(strict=True).client(CLAUDE)).preview("Hi")
+    plain = Conversation(CLAUDE, client=Emulator().client(CLAUDE)).preview("Hi")
     assert converse(Skills(bundles=[]))[0].preview("Hi") == plain
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -128,7 +128,7 @@ def test_on_the_wire_loading_activating_and_adding_skills_leave_prefix_and_tools
 
 
 def test_conversations_with_different_active_skills_share_the_cached_prefix():
-    skills, emulator = Skills(active=lambda ctx: ctx.state), Emulator(strict=True)
+    skills, emulator = Skills(active=lambda ctx: ctx.state), Emulator()
     given = {"layers": [Layer(id="rules", render="Rule. " * 800)], "tools": [skills.tool], "plugins": [skills]}
     for active in ("pdf", ["review"]):
         Conversation(CLAUDE, state=active, client=emulator.client(CLAUDE), **given).send("Hi")

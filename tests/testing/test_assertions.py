@@ -67,7 +67,7 @@ def test_nothing_passes_for_lack_of_evidence(emulator):
     with pytest.raises(AssertionError, match="no request"):
         assert_prefix_stable(Conversation("anthropic:claude-opus-5-5", client=emulator.client("anthropic")))
     with pytest.raises(AssertionError, match="unknown"):
-        assert_hit_ratio(after_two_turns(Emulator(strict=True, report_cache=False)), 0)
+        assert_hit_ratio(after_two_turns(Emulator(report_cache=False)), 0)
 
 
 def test_a_percentage_is_refused(emulator):

@@ -78,7 +78,7 @@ class Stage:
 
     def time_steps(self, do: Worker, api: str, recipe: str, messages: int) -> list[list[float]]:
         """Pairs of CPU seconds, plain and pinned, for steps whose histories are about this long."""
-        self.emulator = Emulator(strict=True)
+        self.emulator = Emulator()
         calls = TIMED_STEPS + 1
         self.emulator.script(*[Turn(tool_calls=[("tool_00", {"path": "src/file.py"})])] * 2 * calls, "Done.", "Done.")
         seconds = do("time_steps", api=api, recipe=recipe, earlier_calls=(messages - calls) // 2)
