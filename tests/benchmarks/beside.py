@@ -48,6 +48,8 @@ def ask(worker, size, pilot):
 
 
 def compare(other, models):
+    if hasattr(os, "sched_setaffinity"):  # One core may be slower than another.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     print("| API | Messages | Theirs, ms | Ours | With the autopilot: theirs, ms | Ours |\n|---|--:|--:|--:|--:|--:|")
     for model in models:
         with start(other, model) as theirs, start(ROOT, model) as ours:
@@ -55,8 +57,9 @@ def compare(other, models):
                 cells = []
                 for pilot in (0, 1):
                     samples = [(ask(theirs, size, pilot), ask(ours, size, pilot)) for _ in range(count)]
-                    old, new = map(statistics.median, zip(*samples, strict=True))
-                    cells += [f"{old:.2f}", f"{new / old:.2f}x"]
+                    their_ms = statistics.median(old for old, _ in samples)
+                    ratio = statistics.median(new / old for old, new in samples)
+                    cells += [f"{their_ms:.2f}", f"{ratio:.2f}x"]
                 print(f"| `{model.partition(':')[0]}` | {size:,} | {' | '.join(cells)} |", flush=True)
 
 

@@ -46,6 +46,8 @@ class Segment(NamedTuple):
         for index, (name, value) in enumerate(settings.items(), first_index):
             if value is None or type(value) in (str, bool):
                 segments.append(_plain_setting(index, name, value))
+            elif value == {}:
+                segments.append(_empty_setting(index, name))
             else:
                 segments.append(cls.of("settings", index, {name: _with_sorted_keys(value)}))
         return segments
@@ -54,6 +56,11 @@ class Segment(NamedTuple):
 @lru_cache(maxsize=256)
 def _plain_setting(index: int, name: str, value: str | bool | None) -> Segment:
     return Segment.of("settings", index, {name: value})
+
+
+@lru_cache(maxsize=256)
+def _empty_setting(index: int, name: str) -> Segment:
+    return Segment.of("settings", index, {name: {}})
 
 
 def _with_sorted_keys(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """The cache hint of a request: which of its prefixes are worth an entry."""
 
 import hashlib
+from functools import lru_cache
 
 from .._adapter import Adapter
 from .._contracts import PromptCacheHint
@@ -29,25 +30,27 @@ def has_expired(state: State, adapter: Adapter, hint: PromptCacheHint, now: floa
 def stable_hint(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput) -> PromptCacheHint:
     """The hint without the history."""
     cache = state.setup.config.prompt_cache
-    dynamic = [layer for layer in in_order(given.layers.values()) if is_dynamic(state, layer)]
+    whose = (adapter.identity, adapter.model, cache.scope)
+    dynamic = [layer for layer in given.layers.values() if is_dynamic(state, layer)]
     return trusted(
         PromptCacheHint,
         enabled=cache.enabled,
         stable_system_prompt=prefix.system,
-        dynamic_system_prompt=join(dynamic, "system"),
-        stable_prefix_key=_key(adapter, cache.scope, prefix.digest),
+        dynamic_system_prompt=join(in_order(dynamic), "system") if dynamic else "",
+        stable_prefix_key=_key(*whose, prefix.digest),
         ttl_seconds=given.ttl_seconds,
         refused=given.refused,
         stable_end=len(prefix.user_messages),
-        shared_prefix_key=_key(adapter, cache.scope, prefix.shared_digest) if prefix.checkpoint else "",
+        shared_prefix_key=_key(*whose, prefix.shared_digest) if prefix.checkpoint else "",
         shared_system_prompt=prefix.shared_system,
         shared_end=1 if prefix.shared_user_text else 0,
     )
 
 
-def _key(adapter: Adapter, scope: str, digest: str) -> str:
+@lru_cache(maxsize=256)
+def _key(*parts: str) -> str:
     # Length prefixes keep one field from passing for the start of the next.
-    fields = "".join(f"{len(field)}:{field}" for field in (adapter.identity, adapter.model, scope, digest))
+    fields = "".join(f"{len(field)}:{field}" for field in parts)
     return hashlib.sha256(fields.encode(errors="surrogatepass")).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import RootModel
+from pydantic import BaseModel
 
 from ._blocks import Json
 from ._options import DEFAULT_MAX_TOKENS
@@ -14,11 +14,13 @@ _TYPED_FIELDS = ("model", "max_tokens", "messages")
 _SECONDS_A_TOKEN = 3600 / 128_000  # The SDK's own estimate.
 
 
-class _PlainJson(RootModel[list[Any]]):
+class _PlainJson(BaseModel):
     """The SDK copies a list item by item in Python, but takes a model's dump as it is."""
 
+    items: Any
+
     def model_dump(self, **_: Any) -> Any:
-        return self.root
+        return self.items
 
 
 def post(client: Any, body: Json, stream: bool) -> Any:
@@ -34,7 +36,7 @@ def post(client: Any, body: Json, stream: bool) -> Any:
     typed = {key: body[key] for key in _TYPED_FIELDS}
     extra = {key: value for key, value in body.items() if key not in typed}
     if getattr(client, "middleware", None) == ():  # Middleware may edit what it is given, so it needs the copy.
-        extra |= {key: _PlainJson.model_construct(body[key]) for key in ("tools", "messages") if key in body}
+        extra |= {key: _PlainJson(items=body[key]) for key in ("tools", "messages") if key in body}
     return client.messages.create(**typed, **arguments, extra_body=extra)
 
 
