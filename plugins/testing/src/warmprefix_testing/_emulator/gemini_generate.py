@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from . import gemini_strict
 from .gemini_common import GeminiHandler, as_list, calling_config, declared_functions, missing_signature, parts_with
-from .handler import Context, Incoming
+from .handler import Context, ToolUse
 from .records import Json
 from .refusal import Refusal
 from .signatures import digest, sign, signed_digests
@@ -186,6 +186,6 @@ class GenerateContent(GeminiHandler):
         yield sse(self._frame(closing or [{"text": ""}], last=True))
 
 
-def call_part(call: Incoming) -> Json:
+def call_part(call: ToolUse) -> Json:
     given_id = {"id": call.id} if call.id else {}
     return {"functionCall": given_id | {"name": call.name, "args": call.parsed}}

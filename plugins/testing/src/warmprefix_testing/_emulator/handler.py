@@ -76,7 +76,7 @@ class Context(NamedTuple):
     memory: Memory
 
 
-class Incoming(NamedTuple):
+class ToolUse(NamedTuple):
     """A tool call in a reply."""
 
     id: str
@@ -120,7 +120,7 @@ class Handler:
         self.forbids_calls = False
 
         self.turn = Turn()
-        self.calls: list[Incoming] = []
+        self.calls: list[ToolUse] = []
         self.filled_window = False
 
     @staticmethod
@@ -194,7 +194,7 @@ class Handler:
             if not isinstance(arguments, str):
                 arguments = json.dumps(arguments, ensure_ascii=False)
             call_id = given_id[0] if given_id else self.new_call_id(index)
-            self.calls.append(Incoming(call_id, name, arguments))
+            self.calls.append(ToolUse(call_id, name, arguments))
 
         self.exchange.output_tokens = self._count_output()
         window = self.settings.context_window
