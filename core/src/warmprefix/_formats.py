@@ -53,3 +53,11 @@ def route_path(path: str) -> Routed | None:
     match, format = max(found, key=lambda pair: len(pair[0][0]))
     model = match.groupdict().get("model")
     return Routed(format, model, path[: match.end("model")]) if model else Routed(format, "", path)
+
+
+def stored_cache_format(path: str) -> type[WireFormat] | None:
+    """The API whose stored caches have this path, or None."""
+    for each in installed_formats():
+        if each.stored_cache_path and re.search(each.stored_cache_path, path):
+            return each
+    return None

@@ -6,7 +6,7 @@ from .._contracts import Overflow
 from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
 from .._failures import LOST_ANSWER_STATUSES, error_text, http_status, may_have_been_served, read_overflow
 from .._fingerprint import Location, Segment, compare, fingerprint
-from .._formats import find_format, installed_formats, route_path
+from .._formats import find_format, installed_formats, route_path, stored_cache_format
 from .._memo import Memo
 from .._memory import Table, digest, on_fork, on_reset, reset_memory
 from .._messages import is_text_type
@@ -113,6 +113,7 @@ __all__ = [
     "rewrite_schema",
     "route_path",
     "run_due_pings",
+    "stored_cache_format",
     "trimmed_schema",
     "upgraded_schema",
     "visit_schema",

@@ -1,11 +1,16 @@
 """Reducing anybody's request and response to a record. `watch` and `warmprefix explain` share this."""
 
 import json
-import re
 from functools import lru_cache
 from typing import Any
 
-from warmprefix.toolkit import WireFormat, find_format, installed_formats, reports_reads, route_path
+from warmprefix.toolkit import (
+    WireFormat,
+    find_format,
+    reports_reads,
+    route_path,
+    stored_cache_format,
+)
 
 from ._pieces import hash_ends, hash_text, piece_of
 from ._records import CacheChange, Call
@@ -22,12 +27,6 @@ def route(path: str) -> tuple[str, str] | None:
     """The API of a model request's path, and the model if the path names it. None for any other path."""
     found = route_path(path)
     return (found.format.name, found.model) if found else None
-
-
-def stored_cache_format(path: str) -> type[WireFormat] | None:
-    """The API whose stored caches have this path."""
-    keepers = (each for each in installed_formats() if each.stored_cache_path)
-    return next((each for each in keepers if re.search(each.stored_cache_path or "", path)), None)
 
 
 def digest_call(api: str, model: str, body: Json, response: Any, time: float | None) -> Call:

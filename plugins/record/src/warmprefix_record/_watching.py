@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from warmprefix.toolkit import WireFormat, find_format, may_have_been_served, route_path
+from warmprefix.toolkit import WireFormat, find_format, may_have_been_served, route_path, stored_cache_format
 
 from ._credentials import without_credentials
-from ._digest import add_response, digest_cache, digest_call, format_for, stored_cache_format
+from ._digest import add_response, digest_cache, digest_call, format_for
 from ._intercept.clients import intercept, intercept_all
 from ._intercept.exchange import HttpRequest, HttpResponse, Json, ReadEvents
 from ._intercept.flows import Flow

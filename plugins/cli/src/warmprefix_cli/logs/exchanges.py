@@ -1,10 +1,9 @@
 """Request bodies, bare or paired with their responses."""
 
-import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from warmprefix.toolkit import find_format, installed_formats
+from warmprefix.toolkit import find_format, installed_formats, stored_cache_format
 from warmprefix_record import CacheChange, digest_cache, route
 
 from ..providers import check_installed_for
@@ -40,7 +39,7 @@ class Exchanges(LogFormat):
         failed = str(status).startswith(("4", "5")) or (isinstance(response, dict) and bool(response.get("error")))
         time = read_time(item.get("time") or item.get("timestamp"))
 
-        if is_stored_cache(path):
+        if stored_cache_format(path):
             if failed:
                 return None
             return cache_change(around.get("method") or "POST", path, body or {}, response, time)
@@ -60,10 +59,6 @@ class Exchanges(LogFormat):
         if time is None and response is not None:
             return LoggedCall(call, blind_spot=_NO_TIMES)
         return LoggedCall(call)
-
-
-def is_stored_cache(path: str) -> bool:
-    return any(each.stored_cache_path and re.search(each.stored_cache_path, path) for each in installed_formats())
 
 
 def cache_change(method: str, path: str, body: Json, response: Any, time: float | None) -> CacheChange | None:

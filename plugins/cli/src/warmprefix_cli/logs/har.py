@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from warmprefix.toolkit import find_format
+from warmprefix.toolkit import find_format, stored_cache_format
 from warmprefix_record import route
 
 from ..providers import check_installed_for
 from .documents import parse_json
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
-from .exchanges import cache_change, is_stored_cache
+from .exchanges import cache_change
 from .fields import make_call, read_nested, read_text, read_time
 
 _CREDENTIAL_NAME = re.compile("auth|key|token|secret|signature|cookie", re.IGNORECASE)
@@ -38,7 +38,7 @@ class Har(LogFormat):
         url = urlsplit(read_text(request["url"]))
         method = request["method"].upper()
         found = route(url.path) if method == "POST" else None
-        if not found and not is_stored_cache(url.path):
+        if not found and not stored_cache_format(url.path):
             if method == "POST":
                 check_installed_for(url.path)
             return None
