@@ -50,6 +50,10 @@ _OVERFLOWS = (
     r"(prompt|input) token count of \d+ exceeds the limit of (?P<window>\d+)",  # GitHub Copilot
     r"`inputs` tokens \+ `max_new_tokens` must be <= (?P<window>\d+)",  # Text Generation Inference, Together
     r"current length is \d+ while limit is (?P<window>\d+)",  # Cerebras
+    r"configured context size is (?P<window>\d+)",  # DS4
+    r"tokens in the prompt cannot exceed (?P<window>\d+)",  # Cohere
+    r"`inputs` must have less than (?P<window>\d+) tokens",  # Text Generation Inference
+    r"context window limit \((?P<window>\d+)",  # Cloudflare
     r"context_length_exceeded|exceed_context_size_error|context_window_exceeded|ContextWindowExceeded",
     r"(prompt|input|all messages) (is )?too long",  # Bedrock, Ollama, Perplexity
     r"input tokens exceeded|too many input tokens",  # Nova, Titan
@@ -57,7 +61,7 @@ _OVERFLOWS = (
     r"context (window|length|size) (exceeds limit|(has been |was )?exceeded)",  # MiniMax, LM Studio
     r"reduce the length of the messages",  # Groq
     r"prompt exceeds max(imum)? length",  # Z.ai
-    r"tokens in request more than max tokens allowed",
+    r"tokens in request more than max tokens allowed|exceed max message tokens",  # Doubao
     r"request_too_large|(payload|total message) size( \d+)? exceeds|too many total text bytes",  # Limits in bytes
 )
 _REQUESTED_OUTPUT = (

@@ -9,7 +9,8 @@ REFUSED_FEATURES = {
     "diagnostics": r"\bdiagnostics\b|previous_message_id",
     # Bedrock does not say which beta it refuses, and only tool changes make us ask for one.
     "tool_changes": (
-        r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system|invalid beta flag"
+        r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system"
+        r"|beta (flag|header)|anthropic.beta"
     ),
     "output_format": r"output_config(\.format)?: extra inputs|does not support output.format",
     "file_urls": r"URL sources are not supported",  # Bedrock and Vertex fetch nothing.
