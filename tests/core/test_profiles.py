@@ -144,23 +144,23 @@ def test_openais_facts(model, window, read, lifetime, write, caching, caches_ins
 
 
 @pytest.mark.parametrize(
-    ("model", "minimum", "read", "stored", "dollars", "signs", "prefill"),
+    ("model", "minimum", "read", "stored", "storage", "signs", "prefill"),
     [
         ("4-helium", 4096, 0.05, False, None, True, False),
-        ("3.8-flash", 4096, 0.1, True, 0.5, True, False),
+        ("3.8-flash", 4096, 0.1, True, 0.667, True, False),
         ("3.5-flash-lite", 4096, 0.1, True, None, True, False),
         ("3.5-flash", 4096, 0.1, True, None, True, True),
-        ("3.1-pro-preview", 4096, 0.1, True, 4.5, True, True),
-        ("2.5-pro", 2048, 0.1, True, 4.5, False, True),
-        ("2.5-flash", 2048, 0.1, True, 1, False, True),
+        ("3.1-pro-preview", 4096, 0.1, True, 2.25, True, True),
+        ("2.5-pro", 2048, 0.1, True, 3.6, False, True),
+        ("2.5-flash", 2048, 0.1, True, 3.333, False, True),
         ("2.5-flash-image", 2048, None, True, None, False, True),
         ("flash-latest", 4096, None, False, None, True, False),
     ],
 )
-def test_geminis_facts(model, minimum, read, stored, dollars, signs, prefill):
+def test_geminis_facts(model, minimum, read, stored, storage, signs, prefill):
     found = find_profile(f"gemini-{model}")
     assert (found.min_cache_tokens, found.read_price, found.takes_stored_cache) == (minimum, read, stored)
-    assert (found.storage_dollars, found.needs_signatures, found.takes_prefill) == (dollars, signs, prefill)
+    assert (found.storage_price, found.needs_signatures, found.takes_prefill) == (storage, signs, prefill)
 
 
 @pytest.mark.parametrize(
@@ -177,8 +177,8 @@ def test_geminis_facts(model, minimum, read, stored, dollars, signs, prefill):
         ("gemini-5-pro", "gemini-4-neon"),
     ],
 )
-def test_a_newer_model_inherits_all_but_dollar_prices_and_the_role_of_notes(model, newest):
-    assert facts(find_profile(model)) == facts(find_profile(newest)) | {"storage_dollars": None, "note_role": "user"}
+def test_a_newer_model_inherits_all_but_the_role_of_notes(model, newest):
+    assert facts(find_profile(model)) == facts(find_profile(newest)) | {"note_role": "user"}
 
 
 @pytest.mark.parametrize(

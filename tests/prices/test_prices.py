@@ -1,6 +1,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import genai_prices
 import pytest
@@ -59,6 +60,17 @@ def test_list_prices_agree_with_genai_prices(model, size):
 def test_openais_long_writes_cost_twice_the_short_ones():
     rates = Prices().rates("gpt-5.6-sol")
     assert (rates.write, rates.write_long) == (1.25 * rates.input, 2.5 * rates.input)
+
+
+@pytest.mark.parametrize(
+    ("model", "in_december", "in_january"),
+    [("3.8-flash", 0.5, 1), ("3.1-pro-preview", 4.5, 4.5), ("2.5-pro", 4.5, 4.5), ("2.5-flash", 1, 1)],
+)
+@pytest.mark.parametrize("size", [10, 300_000])
+def test_storage_has_the_price_of_its_date_at_any_size(model, in_december, in_january, size):
+    days = [datetime(2026, 12, 15, tzinfo=UTC), datetime(2027, 1, 15, tzinfo=UTC)]
+    found = [Prices().rates(f"gemini-{model}", day.timestamp(), size).storage for day in days]
+    assert found == [in_december, in_january]
 
 
 @pytest.mark.parametrize("key", ["mine", "gemini:mine", "models/mine"])

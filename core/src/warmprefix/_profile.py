@@ -53,7 +53,7 @@ class ModelProfile(Frozen):
     storage_price: Price | None = None
     """Of holding a token in a stored cache for an hour."""
     storage_dollars: Price | None = None
-    """The same in dollars per million tokens, which no price list gives."""
+    """The same in dollars per million tokens, where it does not move with the price of input."""
     price_tiers: tuple[PriceTier, ...] = ()
     takes_stored_cache: bool = False
     caches_instructions: bool = True

@@ -53,6 +53,10 @@ def _tiers(model: str, when: int) -> list[_Tier]:
         return []
 
     profile = find_profile(model)
+    storage = profile.storage_dollars
+    if storage is None and profile.storage_price is not None:
+        # No price list has it. It moves with the price of input, in whole cents, whatever the prompt's size.
+        storage = round(profile.storage_price * _price_above(prices["input"], _ANY_SIZE), 2)
     starts = {_ANY_SIZE}
     for price in prices.values():
         starts.update(tier.start for tier in getattr(price, "tiers", ()))
@@ -63,7 +67,7 @@ def _tiers(model: str, when: int) -> list[_Tier]:
         if len(profile.lifetimes) > 1 and (long_price := profile.lifetimes[-1].write_price or 0) > 1:
             # genai-prices lacks some, and takes OpenAI's 12-hour writes for 30-minute ones.
             rates.setdefault("write_long", long_price * rates["input"])
-        tiers.append(_Tier(start, Rates(**rates, storage=profile.storage_dollars)))
+        tiers.append(_Tier(start, Rates(**rates, storage=storage)))
     return tiers
 
 
