@@ -19,7 +19,7 @@ from warmprefix.toolkit import installed_formats
 
 from .flows import Interceptor, Interceptors, Route, hook_sender
 from .hooks import hook, warn_of_missing
-from .on_botocore import CallRoute, TryRoute, has_known_body, is_bedrock
+from .on_botocore import CallRoute, TryRoute, has_known_body, is_bedrock_client, is_bedrock_endpoint
 from .on_gemini import GeminiRoute
 from .on_httpx import LIBRARIES, HttpxRoute
 
@@ -61,7 +61,7 @@ def intercept(client: object, interceptor: Interceptor, *, key: Hashable, rewrit
     _add(holder, _REWRITERS if rewrites else _OBSERVERS, {key: interceptor})
     if _is_httpx(getattr(holder, "_client", None)):
         _reach_http_client(holder)
-    elif is_bedrock(getattr(holder, "_endpoint", None)):
+    elif _is_botocore(holder):
         _add(holder._endpoint, _OBSERVERS, _own(holder, _OBSERVERS))
 
 
@@ -102,8 +102,7 @@ def _patch_client(client: Any, verb: str) -> Any:
     if provider and _is_httpx(getattr(client, "_client", None)):
         _patch_sdk(type(client))
         return client
-    is_async = hasattr(client, "__aenter__")  # aiobotocore's clients have methods of their own.
-    if provider == "bedrock" and is_bedrock(getattr(client, "_endpoint", None)) and not is_async:
+    if provider == "bedrock" and _is_botocore(client) and is_bedrock_client(client):
         _patch_botocore(type(client))
         return client
     if _is_httpx(client):
@@ -113,6 +112,11 @@ def _patch_client(client: Any, verb: str) -> Any:
         f"Cannot {verb} a {type(client).__name__}. Pass the Anthropic, OpenAI or Gemini SDK client itself, "
         "a boto3 client of bedrock-runtime, or the httpx client that your framework uses."
     )
+
+
+def _is_botocore(client: object) -> bool:
+    is_async = hasattr(client, "__aenter__")  # aiobotocore's clients have methods of their own.
+    return hasattr(client, "_endpoint") and hasattr(client, "meta") and not is_async
 
 
 @cache
@@ -218,13 +222,13 @@ def _patch_gemini(owner: type) -> None:
 
 def _patch_botocore(owner: type) -> None:
     def rewriters(client: Any, request: dict[str, Any]) -> Interceptors:
-        if not is_bedrock(client._endpoint) or not has_known_body(request["url"], request["body"]):
+        if not is_bedrock_client(client) or not has_known_body(request["url"], request["body"]):
             return {}
         _warn_if_missing("anthropic" if "/invoke" in request["url"] else "bedrock")
         return _in_force(_REWRITERS, client)
 
     def observers(endpoint: Any, request: Any) -> Interceptors:
-        if not is_bedrock(endpoint) or not has_known_body(request.url, request.body):
+        if not is_bedrock_endpoint(endpoint) or not has_known_body(request.url, request.body):
             return {}
         return _in_force(_OBSERVERS, endpoint)
 

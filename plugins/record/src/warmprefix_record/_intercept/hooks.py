@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -27,6 +28,7 @@ def hook(owner: type, name: str, wrapper: Wrapper) -> None:
         wrap_function_wrapper(defining, name, wrapper)
 
 
+@cache
 def warn_of_missing(what: str) -> None:
     logger.warning(
         "This version of the library has no %s, so its requests may go unrecorded or unoptimized. Upgrade warmprefix.",

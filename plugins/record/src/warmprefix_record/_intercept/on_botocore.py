@@ -8,13 +8,22 @@ from pydantic_core import from_json, to_json
 from wrapt import ObjectProxy
 
 from .exchange import REFUSAL_STATUSES, HttpRequest, HttpResponse, Json, ReadEvents
+from .hooks import warn_of_missing
 
 _SERVICE = "bedrock-runtime"
 
 
-def is_bedrock(endpoint: Any) -> bool:
+def is_bedrock_client(client: Any) -> bool:
     """Every AWS service's calls pass through the same methods."""
-    return bool(getattr(endpoint, "_endpoint_prefix", None) == _SERVICE)
+    return bool(client.meta.service_model.service_name == _SERVICE)
+
+
+def is_bedrock_endpoint(endpoint: Any) -> bool:
+    """An endpoint sends a client's requests, and has no public name for its service."""
+    service = getattr(endpoint, "_endpoint_prefix", None)
+    if service is None:
+        warn_of_missing("botocore.endpoint.Endpoint._endpoint_prefix")
+    return bool(service == _SERVICE)
 
 
 def has_known_body(url: str, body: Any) -> bool:
