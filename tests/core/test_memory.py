@@ -129,7 +129,8 @@ def test_a_table_works_after_ctrl_c_at_any_call_in_a_change():
 def test_a_digest_is_equal_in_every_process():
     parts = ("é\ud800", b"\xff", 1.5, None, ("a", (2,)))
     program = f"from warmprefix.toolkit import digest; print(digest(*{parts!a}))"
-    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "7"})
+    environment = os.environ | {"PYTHONHASHSEED": "7"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, timeout=120)
     assert int(printed) == digest(*parts)
 
 

@@ -236,7 +236,7 @@ emulator.client("bedrock").converse(modelId="m", messages=[{"role": "user", "con
 headers = emulator.exchanges[0].headers
 assert "mine" not in str(headers) and emulator.api_key in headers["authorization"]
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
 
 

@@ -201,7 +201,7 @@ def test_a_stop_ends_the_read_of_a_stalled_stream(asynchronous):
 
     def stalling():
         yield BEGIN + block_frames(0, {"text": "So far"})
-        released.wait()
+        released.wait(60)
 
     def note_closing(parsed, **_):
         close = parsed["stream"].close

@@ -39,7 +39,7 @@ import sys, warmprefix
 warmprefix.Conversation("bedrock:us.amazon.nova-lite-v1:0").preview("Hi")
 assert not {"boto3", "botocore"} & sys.modules.keys()
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
 
 
 @every_drive

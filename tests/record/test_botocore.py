@@ -246,7 +246,9 @@ def test_a_script_is_covered_but_for_its_other_services(emulator, tmp_path, monk
     (tmp_path / "agent.py").write_text(SCRIPT)
     command = [sys.executable, "-c", "from warmprefix_cli.main import app; app()"]
     with reader_environment(emulator, tmp_path, monkeypatch):
-        done = subprocess.run([*command, "run", "--optimize", "--log", log, "agent.py"], capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, "run", "--optimize", "--log", log, "agent.py"], capture_output=True, text=True, timeout=120
+        )
     assert done.returncode == 0 and "not optimized" not in done.stderr, done.stderr
     _, second, upload = emulator.exchanges
     assert second.cached_tokens > 0
