@@ -3,6 +3,7 @@
 from itertools import chain
 
 from warmprefix import PromptCacheHint, Request
+from warmprefix.toolkit import Boundaries
 
 from ._caching import MAX_BREAKPOINTS, SECONDS, Caching, cache_control
 from ._json import Json
@@ -21,33 +22,25 @@ from ._markers import (
 def marked_items(system: list[Json], groups: list[list[Json]], request: Request, caching: Caching) -> list[Json]:
     """The system items and each message's, with markers on copies of those that end a part worth caching."""
     items = [*system, *chain.from_iterable(groups)]
-    hint = request.prompt_cache
-    marker = caching.marker(hint)
+    marker = caching.marker(request.prompt_cache)
     if marker is None:
         return items
 
     def item_end(message_end: int) -> int:
         return len(system) + sum(map(len, groups[:message_end])) if message_end else 0
 
-    previous_end = item_end(hint.previous_end)
-    if previous_end and hint.current_end and not is_out_of_reach(items, previous_end):
-        previous_end = 0
-    # The system text is in blocks, as messages or as the parts of one, and any dynamic block comes last.
-    blocks = [Place(n, "content", part) for n, item in enumerate(system) for part in range(len(item["content"]))]
-    stable_blocks = blocks[: request.stable_parts]
-    if hint.shared_end:
-        shared = last_place(items, item_end(hint.shared_end))
-    else:
-        shared = stable_blocks[0] if hint.shared_system_prompt else None
+    def in_system(end: int) -> list[Place]:
+        """Its blocks are messages, or the parts of one. Each is worth an entry, from the last."""
+        blocks = [Place(n, "content", part) for n, item in enumerate(system) for part in range(len(item["content"]))]
+        return blocks[:end][::-1]
 
-    wanted = [
-        last_place(items, item_end(hint.current_end)),
-        last_place(items, previous_end),
-        shared,
-        last_place(items, item_end(hint.branch_end)),
-        last_place(items, item_end(hint.stable_end)),
-        *reversed(stable_blocks),
-    ]
+    def in_messages(end: int) -> list[Place]:
+        place = last_place(items, end)
+        return [place] if place else []
+
+    ends = Boundaries.of(request, item_end)
+    is_far = ends.previous_end > 0 and is_out_of_reach(items, ends.previous_end)
+    wanted = ends.by_worth(lambda _: [], in_system, in_messages, previous_is_far=is_far)  # No tool takes a marker.
     for place in first_places(wanted, caching.marker_budget):
         put_marker(items, place, marker)
     return items
