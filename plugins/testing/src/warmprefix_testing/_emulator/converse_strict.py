@@ -1,9 +1,9 @@
 """What Bedrock's Converse API refuses, beyond what every emulator does."""
 
-import base64
 import json
 import re
 
+from . import images
 from .claude import Claude
 from .converse_models import DEEPSEEK, NOVA, Model
 from .converse_points import extraneous
@@ -22,7 +22,6 @@ FORMATS = {
     "document": ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md"),
     "video": ("mkv", "mov", "mp4", "webm", "flv", "mpeg", "mpg", "wmv", "three_gp"),
 }
-IMAGE_SIGNATURES = {"jpeg": rb"\xff\xd8\xff", "png": rb"\x89PNG", "gif": rb"GIF8", "webp": rb"RIFF....WEBP"}
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength")
 MIN_THINKING_BUDGET = 1024
 
@@ -158,7 +157,6 @@ def check_media(kind: str, media: Json, model: Model, path: str) -> None:
         raise Refusal("This model doesn't support the s3Uri field. Remove s3Uri and try again.")
     if kind == "image":
         # Bytes of no known format pass, because tests stand a few made-up bytes in for a picture.
-        start = base64.b64decode(media["source"].get("bytes", "")[:16])
-        for actual, signature in IMAGE_SIGNATURES.items():
-            if actual != media["format"] and re.match(signature, start, re.DOTALL):
-                raise Refusal(f"{path}: The detected image format {actual} does not match {media['format']}.")
+        actual = (images.true_type(media["source"].get("bytes", "")) or "").removeprefix("image/")
+        if actual and actual != media["format"]:
+            raise Refusal(f"{path}: The detected image format {actual} does not match {media['format']}.")
