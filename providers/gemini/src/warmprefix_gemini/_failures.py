@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from warmprefix.toolkit import http_status
+from warmprefix.toolkit import LOST_ANSWER_STATUSES, http_status
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -44,7 +44,7 @@ def is_gone(error: Exception) -> bool:
 
 def is_unanswered(error: Exception) -> bool:
     """Whether the server's own answer never came, so that it may have carried the call out."""
-    return http_status(error) in (None, 502, 504)
+    return http_status(error) in (None, *LOST_ANSWER_STATUSES)
 
 
 def is_timeout(error: Exception) -> bool:
