@@ -55,6 +55,8 @@ class ReplyUsage(NamedTuple):
     diagnosis: str | None = None
     continued_as: str = ""
     """The id by which a later request can continue this one."""
+    prompt_usage: Usage | None = None
+    """Of the first pass over the prompt, where `usage` is the sum of several. Not observed if that is not reported."""
 
 
 class StoredCache(NamedTuple):

@@ -62,7 +62,7 @@ def digest_call(api: str, model: str, body: Json, response: Any, time: float | N
 def add_response(call: Call, wire_format: WireFormat, response: Any) -> None:
     """Put what the response reports into the call."""
     events = _events(wire_format, response)
-    usage, diagnosis, continued_as = wire_format.read_usage(events)
+    usage, diagnosis, continued_as, _ = wire_format.read_usage(events)
     if not isinstance(response, dict) and wire_format.is_cut(events):
         usage = usage.model_copy(update={"output_tokens": 0, "output_observed": False})
 

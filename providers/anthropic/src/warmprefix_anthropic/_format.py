@@ -11,20 +11,18 @@ from warmprefix.toolkit import (
     Boundaries,
     CacheUse,
     ModelProfile,
-    ParameterNames,
     ReplyUsage,
     Segment,
     WireFormat,
     find_profile,
-    latest_fields,
 )
 
 from ._blocks import SERVER_CALLS, THINKING, Json, as_blocks, text_block
-from ._decoding import decode
 from ._markers import Slot, Ttl, markers_of, place_markers
 from ._refusals import REFUSED_FEATURES
 from ._segments import Segmenter
 from ._settings import Settings
+from ._usage import usage_in
 
 _SECONDS = {"5m": 300, "1h": 3600}
 _UNKNOWN_MODEL = ModelProfile(caching="marked", min_cache_tokens=1024, binds_thinking=True)
@@ -105,7 +103,8 @@ class MessagesFormat(WireFormat):
     def cache_use(self, body: Json, segments: list[Segment]) -> CacheUse:
         usual = _SECONDS["5m"]
         marked = [(end, segment.marker) for end, segment in enumerate(segments, 1) if segment.marker]
-        return CacheUse(usual, {end: _SECONDS.get(marker.get("ttl"), usual) for end, marker in marked})
+        markers = {end: _SECONDS.get(marker.get("ttl"), usual) for end, marker in marked}
+        return CacheUse(usual, markers, continues=(body.get("thread") or {}).get("previous_message_id") or "")
 
     # Notes and thinking.
 
@@ -157,10 +156,7 @@ class MessagesFormat(WireFormat):
         return events
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        snapshots = [part for event in events for part in (event, event.get("message"), event.get("delta"))]
-        report = {name: latest_fields(snapshots, name) for name in ("usage", "diagnostics")}
-        reply = decode(report, binds_thinking=False, names=ParameterNames())
-        return ReplyUsage(reply.usage, reply.diagnosis)
+        return usage_in(events)
 
     def is_cut(self, events: list[Json]) -> bool:
         kinds = [event.get("type") for event in events]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from warmprefix import Message, Opaque, Reply, ReplyError, Text, ToolCall, Usage
-from warmprefix.toolkit import ParameterNames
+from warmprefix.toolkit import ParameterNames, ReplyUsage, latest_fields
 
 from ._blocks import REASONING, Json, from_boto3, is_server_call, kind_of, signature_in
 from ._points import SECONDS
@@ -129,3 +129,8 @@ def decode_usage(usage: Json) -> Usage:
     if usage.get("totalTokens") == counted.total_tokens:  # Then nothing more was read, and the price is known.
         return counted.model_copy(update={"cache_observed_input_tokens": counted.input_tokens})
     return counted
+
+
+def usage_in(events: list[Json]) -> ReplyUsage:
+    counts = latest_fields([part for event in events for part in (event, event.get("metadata"))], "usage")
+    return ReplyUsage(decode_usage(counts))

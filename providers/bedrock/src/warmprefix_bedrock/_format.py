@@ -15,11 +15,10 @@ from warmprefix.toolkit import (
     Segment,
     WireFormat,
     find_profile,
-    latest_fields,
 )
 
 from ._blocks import POINT, Json, kind_of, signature_in
-from ._decoding import decode_usage
+from ._decoding import usage_in
 from ._dialects import CLAUDE, dialect_of
 from ._encoding import without_reasoning
 from ._importing import is_converse_message, read_message
@@ -178,8 +177,7 @@ class ConverseFormat(WireFormat):
         return events
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        counts = latest_fields([part for event in events for part in (event, event.get("metadata"))], "usage")
-        return ReplyUsage(decode_usage(counts))
+        return usage_in(events)
 
     def is_cut(self, events: list[Json]) -> bool:
         kinds = set(map(kind_of, events))

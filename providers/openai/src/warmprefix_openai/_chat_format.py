@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from warmprefix import Message
-from warmprefix.toolkit import ReplyUsage, latest_fields
+from warmprefix.toolkit import ReplyUsage
 
 from ._chat_history import read_chat_message
 from ._format import OpenAIFormat
 from ._json import Json, without
-from ._usage import read_usage
+from ._usage import chat_usage_in
 
 # Where gateways put Claude's thinking.
 _THINKING_FIELDS = ("reasoning_details", "thinking_blocks")
@@ -57,7 +57,7 @@ class ChatCompletionsFormat(OpenAIFormat):
         return [without(message, *_THINKING_FIELDS, "reasoning", "reasoning_content")]
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        return ReplyUsage(read_usage({name: latest_fields(events, name) for name in ("usage", "timings", "x_groq")}))
+        return chat_usage_in(events)
 
     def is_cut(self, events: list[Json]) -> bool:
         if any(event.get("usage") and not event.get("choices") for event in events):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from warmprefix.toolkit import CacheUse, ReplyUsage, Segment, latest_fields
+from warmprefix.toolkit import CacheUse, ReplyUsage, Segment
 
 from ._format import OpenAIFormat
 from ._json import Json
-from ._responses_replies import read_response
+from ._responses_replies import usage_in
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -58,11 +58,7 @@ class ResponsesFormat(OpenAIFormat):
         return []
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        snapshots = [event.get("response") or event for event in events]
-        report = {name: latest_fields(snapshots, name) for name in ("usage", "timings", "prompt_cache_diagnostics")}
-        reply = read_response(report | {"output": []})
-        ids = [snapshot["id"] for snapshot in snapshots if snapshot.get("id")]
-        return ReplyUsage(reply.usage, reply.diagnosis, continued_as=ids[-1] if ids else "")
+        return usage_in(events)
 
     def is_cut(self, events: list[Json]) -> bool:
         kinds = [event.get("type") for event in events]

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from warmprefix import Message, Opaque, Reply, Text, ToolCall
+from warmprefix.toolkit import ReplyUsage, latest_fields
 
 from ._chat_replies import VOID
 from ._client_tools import awaits_answer, read_client_call
@@ -99,3 +100,11 @@ def _thoughts(item: Json) -> list[str]:
         return []
     pieces = item.get("content") or item.get("summary") or ()
     return [piece["text"] for piece in pieces if piece.get("text")]
+
+
+def usage_in(events: list[Json]) -> ReplyUsage:
+    snapshots = [event.get("response") or event for event in events]
+    report = {name: latest_fields(snapshots, name) for name in ("usage", "timings", "prompt_cache_diagnostics")}
+    reply = read_response(report | {"output": []})
+    ids = [snapshot["id"] for snapshot in snapshots if snapshot.get("id")]
+    return ReplyUsage(reply.usage, reply.diagnosis, continued_as=ids[-1] if ids else "")

@@ -3,12 +3,17 @@
 from typing import Any
 
 from warmprefix import Usage
+from warmprefix.toolkit import ReplyUsage, latest_fields
 
 from ._json import Json, without_nulls
 
 _READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens", "cache_n")
 _WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 _WRITES_BY_LIFETIME = {1800: "ttl_30m_tokens", 43200: "ttl_12h_tokens"}
+
+
+def chat_usage_in(events: list[Json]) -> ReplyUsage:
+    return ReplyUsage(read_usage({name: latest_fields(events, name) for name in ("usage", "timings", "x_groq")}))
 
 
 def read_usage(response: Json) -> Usage:
