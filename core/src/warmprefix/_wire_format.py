@@ -14,6 +14,7 @@ from ._contracts import PromptCacheHint
 from ._events import CacheFallback
 from ._failures import MODEL_REFUSALS, error_text, http_status, read_overflow
 from ._fingerprint import Section, Segment
+from ._marking import Marking
 from ._messages import Message
 from ._models import find_profile
 from ._profile import ModelProfile
@@ -86,6 +87,10 @@ class WireFormat(ABC):
     tools_field: ClassVar[str] = "tools"
     text_fields: ClassVar[tuple[str, ...]] = ("text", "content")
     """Where a message or a block has its text, or the blocks that hold it."""
+    parts_field: ClassVar[str] = "content"
+    """Where a message has its parts. A part has its text under the first of `text_fields`."""
+    media_fields: ClassVar[tuple[str, ...]] = ()
+    """The keys that hold an image or a file, whose bytes say nothing of its tokens."""
     server_history_fields: ClassVar[tuple[str, ...]] = ()
     """With one of these, the server holds a part of the prompt that the body does not show."""
     marker_fields: ClassVar[tuple[str, ...]] = ()
@@ -154,17 +159,29 @@ class WireFormat(ABC):
         rest = {name: value for name, value in body.items() if name not in self.system_fields}
         return rest | system.fields | {self.history_field: [*system.items, *history]}
 
-    def system_text(self, system: System) -> str | None:
-        """None if it holds more than text, which a note could not carry."""
-        contents = self.unmarked([*system.fields.values(), *(item["content"] for item in system.items)])
-        texts = []
-        for content in filter(None, contents):
-            for part in content if isinstance(content, list) else [content]:
-                values = [part] if isinstance(part, str) else map(part.get, self.text_fields)
-                if not any(isinstance(value, str) for value in values):
-                    return None
-                texts.append(self.text_of(part))
-        return "\n\n".join(texts)
+    def system_messages(self, system: System) -> list[Json]:
+        """The system prompt as messages, each of its fields as one."""
+        fields = [{"role": "system", self.parts_field: value} for value in system.fields.values()]
+        return [*fields, *system.items]
+
+    def with_system_messages(self, system: System, messages: list[Json]) -> System:
+        """The reverse, for as many messages as that gave. Those without parts are left out."""
+        pairs = zip(system.fields, messages, strict=False)
+        fields = {name: message[self.parts_field] for name, message in pairs if self.parts(message)}
+        return System(fields, [message for message in messages[len(system.fields) :] if self.parts(message)])
+
+    def parts(self, message: Json) -> list[Json]:
+        """Its content as a list, in which a string is one part of text."""
+        content = message.get(self.parts_field) or []
+        return [self.text_part(content)] if isinstance(content, str) else content
+
+    def with_parts(self, message: Json, parts: list[Json]) -> Json:
+        """The message with another content."""
+        return message | {self.parts_field: parts}
+
+    def text_part(self, text: str) -> Json:
+        """A part that holds this text and nothing else."""
+        return {self.text_fields[0]: text}
 
     def text_of(self, value: Any) -> str:
         """The text in any part of a body, run together."""
@@ -212,13 +229,25 @@ class WireFormat(ABC):
         """Whether an item of a list is a marker and nothing else."""
         return isinstance(item, dict) and len(item) == 1 and next(iter(item)) in self.marker_fields
 
-    def mark(self, body: Json, hint: PromptCacheHint) -> Json:
-        """Place cache markers and keys on a copy of somebody else's body, within what its own leave free.
+    def marking(self, body: Json, refused: frozenset[str]) -> Marking | None:
+        """How somebody else's body takes markers, without the features in `refused`. None if it takes none."""
+        return None
 
-        Its tools and system text count as stable. The hint's ends count the items of the body's own history field.
-        The body may lack its system text and have an empty history. Leave out the features in `hint.refused`.
-        """
+    def with_cache_fields(self, body: Json, key: str, refused: frozenset[str]) -> Json:
+        """The body with the fields that help it find its cache, such as `key` for routing. Its own stay."""
         return body
+
+    def with_cacheable_system(self, system: System) -> System:
+        """The same prompt where it can be cached and marked. A server that stores the request then stores it too."""
+        return system
+
+    def is_stored(self, body: Json) -> bool:
+        """Whether the server keeps the request, so that a later one can continue it without sending it again."""
+        return False
+
+    def is_thread(self, body: Json) -> bool:
+        """Whether it is stored for that very purpose, with its tools, its system prompt and their markers."""
+        return False
 
     def lifetime(self, hint: PromptCacheHint) -> int:
         """How many seconds an entry that is written under this hint lasts unread, at the least."""
@@ -245,17 +274,17 @@ class WireFormat(ABC):
 
     # Notes and thinking.
 
-    def takes_note(self, message: Json) -> bool:
-        """Whether `with_note` can put a note in or after this last message. `pin_system` needs both."""
-        return False
+    def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
+        """What stands for the history's last message, which is no reply, once the application's notes follow it.
 
-    def needs_note_in_result(self, history: list[Json]) -> bool:
-        """Whether user text after this history would be refused, or would discard the model's thinking."""
-        return False
+        They go in the highest role that the model honours there. The result may depend on nothing but the arguments.
+        """
+        message = history[-1]
+        return [self.with_parts(message, [*self.parts(message), *map(self.text_part, notes)])]
 
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
-        """What stands for the message once it carries a note. `in_result` puts that inside a tool's result."""
-        return [message]
+    def precedes_reply(self, note: Json) -> bool:
+        """Whether this last item from `with_notes` is refused unless a reply follows it, or nothing."""
+        return False
 
     def signature_of(self, message: Json) -> str | None:
         """Something that only this message's thinking has, or None if it has no thinking that can be bound."""

@@ -49,7 +49,7 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
     twin = _twin(state, adapter, planned)
     try:
         if twin.must_wait:
-            seconds = state.setup.config.prompt_cache.coalesce_seconds
+            seconds = Twin.patience(state.setup.config, planned.request.options.get("timeout"))
             yield Effect(partial(twin.wait, seconds), partial(twin.async_wait, seconds))
 
         if intent.kind != "prewarm" or _is_worth_warming(state, adapter, planned):
@@ -110,7 +110,7 @@ def _twin(state: State, adapter: Adapter, planned: Plan) -> Twin:
         # It writes nothing that is worth a wait. To others it only says that the stable part is still warm.
         segments = list(takewhile(lambda each: each.section != "messages" or each.index < hint.stable_end, segments))
     owner = digest(adapter.cache_owner, adapter.model, cache.scope)
-    return Twin(owner, adapter.profile, segments, adapter.lifetime(hint), planned.shared if is_warm else 0)
+    return Twin.of_segments(owner, adapter.profile, segments, adapter.lifetime(hint), planned.shared if is_warm else 0)
 
 
 def _is_worth_warming(state: State, adapter: Adapter, planned: Plan) -> bool:

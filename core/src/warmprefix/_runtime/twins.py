@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from itertools import accumulate, compress, count
 from operator import attrgetter, mul
 from weakref import WeakValueDictionary
 
+from .._config import Config
 from .._fingerprint import Segment
 from .._memory import Table, on_fork, on_reset
 from .._profile import ModelProfile
@@ -49,39 +50,58 @@ on_fork(_forget)  # The parent's writers will never finish here.
 class Twin:
     """One request's place among those of this process. Make it just before posting, wait, and always `release` it.
 
-    `owner` is a `digest` of the endpoint, credential, model and scope.
-    `segments` are those of the body as it will be posted, with their markers. The first `warm_segments` of them are
-    known to be cached.
+    `entries` holds the size in bytes of each prefix that it writes, from the shortest, under a key that also covers
+    the endpoint, credential and model. Its first `warm_size` bytes are known to be cached. `earlier` gives more
+    prefixes, as pairs of key and size, which another request may have written.
     """
 
     def __init__(
-        self, owner: int, profile: ModelProfile, segments: Sequence[Segment], lifetime: float, warm_segments: int = 0
+        self,
+        profile: ModelProfile,
+        entries: Mapping[int, int],
+        lifetime: float,
+        warm_size: int = 0,
+        earlier: Iterable[tuple[int, int]] = (),
     ) -> None:
+        self._entries = entries
         self._lifetime = lifetime
         self._writing = _writing
         self._is_released = False
         self._as_writer: _Writer | None = None
         self._leader: _Writer | None = None
 
-        # Running sums give every prefix a key in one quick pass. The weights make order count.
-        sums = list(accumulate(map(mul, map(_hash_of, segments), count(1)), initial=0))
-        self._entries = {end: owner + sums[end] for end in _entry_ends(segments)}
-
-        warm_end = min(warm_segments, len(segments))
         least = least_worth_sharing(profile)
-        if sum(map(_size_of, segments[warm_end:])) >= least:
-            self._join(segments, lambda end: owner + sums[end], warm_end, least)
+        if max(entries.values(), default=0) - warm_size >= least:
+            self._join(earlier, warm_size, least)
 
-    def _join(self, segments: Sequence[Segment], key_of: Callable[[int], int], warm_end: int, least: int) -> None:
+    @classmethod
+    def of_segments(
+        cls, owner: int, profile: ModelProfile, segments: Sequence[Segment], lifetime: float, warm_segments: int = 0
+    ) -> "Twin":
+        """For a body as it will be posted, with its markers. `owner` is a `digest` of where it goes."""
+        # Running sums give every prefix a key in one quick pass. The weights make order count.
+        keys = list(accumulate(map(mul, map(_hash_of, segments), count(1)), initial=owner))
+        sizes = list(accumulate(map(_size_of, segments), initial=0))
+        entries = {keys[end]: sizes[end] for end in _entry_ends(segments)}
+        recent = zip(keys[-_LOOKBACK_SEGMENTS:], sizes[-_LOOKBACK_SEGMENTS:], strict=True)
+        return cls(profile, entries, lifetime, sizes[min(warm_segments, len(segments))], recent)
+
+    @staticmethod
+    def patience(config: Config, timeout: object) -> float:
+        """How many seconds to wait at most. That leaves half of the caller's `timeout` for its own request."""
+        seconds = config.prompt_cache.coalesce_seconds
+        timeout = getattr(timeout, "read", timeout)  # The SDKs also take httpx's object.
+        return min(seconds, timeout / 2) if isinstance(timeout, int | float) else seconds
+
+    def _join(self, earlier: Iterable[tuple[int, int]], warm_size: int, least: int) -> None:
         """Become the writer of each entry that is worth a wait, or else follow the one that there is."""
         self._as_writer = _Writer()
-        recent = range(max(len(segments) - _LOOKBACK_SEGMENTS, 1), len(segments) + 1)
         with self._writing.lock:
-            for end in (*self._entries, *recent):
-                if end > warm_end and key_of(end) in _warm:
-                    warm_end = end
-            for end, key in self._entries.items():
-                if sum(map(_size_of, segments[warm_end:end])) < least:
+            for key, size in (*self._entries.items(), *earlier):
+                if size > warm_size and key in _warm:
+                    warm_size = size
+            for key, size in self._entries.items():
+                if size - warm_size < least:
                     continue
                 writer = self._writing.writers.setdefault(key, self._as_writer)
                 if writer is not self._as_writer:
@@ -108,11 +128,11 @@ class Twin:
         if self._is_released:  # Before the lock, since a stream's finaliser comes here.
             return
         if cached:
-            for key in self._entries.values():
+            for key in self._entries:
                 _warm.put(key, True, self._lifetime)
         if self._as_writer:
             with self._writing.lock:
-                for key in self._entries.values():
+                for key in self._entries:
                     if self._writing.writers.get(key) is self._as_writer:
                         del self._writing.writers[key]
                 if not self._as_writer.released.done():

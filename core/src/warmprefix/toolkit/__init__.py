@@ -7,6 +7,7 @@ from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, Not
 from .._failures import LOST_ANSWER_STATUSES, error_text, http_status, may_have_been_served, read_overflow
 from .._fingerprint import Location, Segment, compare, fingerprint
 from .._formats import find_format, installed_formats, route_path, stored_cache_format
+from .._marking import Marking
 from .._memo import Memo
 from .._memory import Table, digest, on_fork, on_reset, reset_memory
 from .._messages import is_text_type
@@ -55,6 +56,7 @@ __all__ = [
     "CacheUse",
     "EventCollector",
     "Location",
+    "Marking",
     "Memo",
     "ModelError",
     "ModelProfile",

@@ -1,6 +1,7 @@
 """Prompt caching for plain SDK clients, under any framework."""
 
-from ._install import optimize, optimize_all
+from ._estimate import Estimate
+from ._install import estimate_all, optimize, optimize_all
 from ._key import conversation
 
-__all__ = ["conversation", "optimize", "optimize_all"]
+__all__ = ["Estimate", "conversation", "estimate_all", "optimize", "optimize_all"]

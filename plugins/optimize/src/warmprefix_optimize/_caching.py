@@ -1,116 +1,129 @@
-"""How much of a prompt to cache. The format places the markers and keys."""
+"""One request's rewriting: its prompt, the learner's plan for that, and the body that follows from both."""
 
 import hashlib
-from functools import partial
+import time
+from collections.abc import Callable
+from contextlib import suppress
 
 from pydantic_core import to_json
 
 from warmprefix import PromptCacheHint
-from warmprefix.toolkit import Segment, System, Twin, digest
+from warmprefix.toolkit import BYTES_PER_TOKEN, Twin, digest
+from warmprefix_record import HttpResponse
 
-from ._prompt import GivenPrompt
-from ._reuse import Prefixes, worth_writing
+from ._layout import Layout
+from ._learner import Plan, Terms
+from ._prompt import Prompt
+from ._stored import Held
 from ._target import Json
 
-_PATIENCE = 4
-_PATIENCE_IN_MID_CONVERSATION = 2
-_NO_SYSTEM = System({}, [])
+# For a model that is not in the table.
+_USUAL_WRITE_PRICE = 1.25
+_USUAL_READ_PRICE = 0.1
+_AUTOMATIC_ENTRIES = 8
+
+EventReader = Callable[[list[Json]], None]
 
 
 class Caching:
-    """One request's plan. Making it counts as having sent the prompt."""
+    """Making it counts as sending the prompt. Then say whether that was `taken` or has `failed`."""
 
-    def __init__(self, prompt: GivenPrompt) -> None:
-        self._prompt = prompt
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt = prompt
         self._format = prompt.target.format
-        self._lifetime = self._format.lifetime(PromptCacheHint())
-        self._prefixes = Prefixes(self._lifetime)
-        self._has_own_markers = prompt.tail_has_markers or prompt.head_has_markers
+        self._layout = Layout(prompt)
+        self.outline = self._layout.outline
+        self.plan = Plan(self.outline, self._terms(), time.time())
 
-        owner, length = prompt.target.owner, len(prompt.history)
-        tools_hash = digest(owner, prompt.tools.hash)
-        self._last_reply = next(prompt.history.replies(), range(0))
-        # New conversations bring new prompts. One that changes in mid-conversation is likely to change again.
-        patience = min(self._patience(), _PATIENCE_IN_MID_CONVERSATION) if self._last_reply else self._patience()
-        self._writes_tools = worth_writing(digest(owner, "tools"), self._prefixes.was_sent(tools_hash), patience)
-        self._writes_head = worth_writing(digest(owner, "head"), self._prefixes.was_sent(prompt.head_hash), patience)
-        self._previous_end = self._find_previous_end()
-        self._current_end = self._find_current_end() if self._writes_head else 0
-        self._prefixes.add([tools_hash, prompt.head_hash, prompt.hash(length), ~prompt.hash(length - 1)])
+    def _terms(self) -> Terms:
+        profile, marking, held = self._format.profile, self.prompt.marking, self.prompt.storage.held
+        usual = profile.lifetimes[0].seconds if profile.lifetimes else self._format.lifetime(PromptCacheHint())
+        read_price = _USUAL_READ_PRICE if profile.read_price is None else profile.read_price
+        least_size = profile.min_cache_tokens * BYTES_PER_TOKEN
+        if marking is None:
+            # The server caches by itself. The plan then only says what is warm, for twins and estimates.
+            return Terms({usual: 1}, usual, read_price, least_size, _AUTOMATIC_ENTRIES)
 
-    def _patience(self) -> int:
-        if not self._has_own_markers:
-            return _PATIENCE
-        if self._prompt.tools.items and not self._prompt.tail_has_markers:
-            return 1  # An agent's next step is very likely to come.
-        return 0  # What the caller has left unmarked may well be what never repeats.
-
-    def _find_previous_end(self) -> int:
-        prompt = self._prompt
-        ends = [self._last_reply.start, prompt.link.pin.length if prompt.link else 0]
-        return next((end for end in ends if end and self._prefixes.was_sent(prompt.hash(end))), 0)
-
-    def _find_current_end(self) -> int:
-        prompt, length = self._prompt, len(self._prompt.history)
-        # Examples or a document, and each time another question. The complement keeps these apart from whole prompts.
-        is_new_question = length > 1 and self._prefixes.was_sent(~prompt.hash(length - 1))
-        came_back = bool(self._previous_end) or self._prefixes.was_sent(prompt.hash(length))
-        if is_new_question and not came_back:
-            return length - 1
-        return length if worth_writing(prompt.head_hash, came_back, self._patience()) else 0
-
-    def mark(self, body: Json, refused: frozenset[str]) -> Json:
-        """`body` is the prompt's."""
-        prompt, api = self._prompt, self._prompt.target.format
-        hint = PromptCacheHint(
-            stable_prefix_key=self._routing_key(),
-            previous_end=prompt.wire_end(self._previous_end),
-            current_end=prompt.wire_end(self._current_end),
-            refused=refused,
+        lifetimes = marking.lifetimes
+        if self.prompt.storage.continues:
+            longest = (held.longest_seconds or lifetimes[-1]) if held else lifetimes[0]
+            lifetimes = tuple(seconds for seconds in lifetimes if seconds <= longest) or (longest,)
+        prices = {seconds: profile.lifetime(seconds).write_price or _USUAL_WRITE_PRICE for seconds in lifetimes}
+        if len(prices) == 1:
+            # A lifetime that the user has chosen is paid for gladly, so only the usual price counts against it.
+            prices = dict.fromkeys(prices, profile.lifetime(usual).write_price or _USUAL_WRITE_PRICE)
+        return Terms(
+            write_prices=prices,
+            usual_seconds=usual,
+            read_price=read_price,
+            least_size=least_size,
+            budget=marking.budget,
+            reach=marking.reach,
+            takes_cuts=marking.takes_cuts,
+            outlives_read=marking.outlives_read,
+            end_marker=marking.end_marker,
         )
-        if self._writes_head:
-            return api.mark(body, hint)
 
-        # The format takes the system text for stable, so it is shown none.
-        bare = api.join(body, _NO_SYSTEM, [])
-        marked = api.mark(bare, PromptCacheHint(stable_prefix_key=hint.stable_prefix_key, refused=refused))
-        if prompt.tools.items and (self._has_own_markers or not self._writes_tools):
-            marked = api.with_tools(marked, prompt.tools.items)
-        return body | {name: value for name, value in marked.items() if name != api.history_field}
+    def body(self, refused: frozenset[str]) -> Json:
+        body, marking = self.prompt.body(), self.prompt.marking
+        if marking:
+            body = self._layout.marked(body, self.plan, marking)
+        return self._format.with_cache_fields(body, self._routing_key(), refused)
 
     def _routing_key(self) -> str:
         """A new key loses the whole cache. So it covers only the first tool, without which all is lost anyway."""
-        first_tool = self._prompt.tools.items[0] if self._prompt.tools.items else {}
-        name = self._format.tool_name(first_tool)
-        return hashlib.sha256(to_json([self._format.model, name])).hexdigest()[:32]
+        api, tools = self._format, self.prompt.tools.items
+        name = api.tool_name(tools[0] if tools else {})
+        scope = api.config.prompt_cache.scope
+        return hashlib.sha256(to_json([api.model, name, scope] if scope else [api.model, name])).hexdigest()[:32]
 
-    def twin(self, marked: Json) -> Twin | None:
-        """The request's place among those that would write the same prefix. None if it writes nothing of note."""
-        if not self._writes_head:
+    def twin(self) -> Twin:
+        """The request's place among those that would write the same prefix. The caller must release it."""
+        outline, plan = self.outline, self.plan
+        entries = {digest(outline.key(at), plan.cuts_before(at)): outline.size_at(at) for at in plan.markers}
+        lifetime = min(plan.markers.values(), default=0)
+        return Twin(self._format.profile, entries, lifetime, outline.size_at(plan.read) if plan.read else 0)
+
+    def taken(self) -> None:
+        self.plan.taken()
+        self.prompt.remember_layout()
+
+    def failed(self) -> None:
+        self.plan.failed()
+
+    def follow(self, response: HttpResponse, *more: EventReader, checks_reads: bool = True) -> None:
+        """Learn from the reply as the caller reads it, where it has something to tell."""
+        readers = list(filter(None, [self.prompt.storage.keeper(self._held()), checks_reads and self._read_checker(), *more]))
+
+        def on_end(read_events: Callable[[], list[Json]]) -> None:
+            with suppress(Exception):  # Reading a reply must not fail for the caller.
+                events = read_events()
+                for read in readers:
+                    read(events)
+
+        if readers:
+            response.follow(on_end)
+
+    def _held(self) -> Held:
+        outline, plan, storage = self.outline, self.plan, self.prompt.storage
+        in_head = [seconds for place, seconds in plan.markers.items() if place.block < outline.system_end]
+        return Held(
+            key=outline.key_of(plan.end.block if plan.end else 0),
+            family=outline.family,
+            program=outline.program,
+            longest_seconds=storage.held.longest_seconds if storage.held else min(in_head, default=None),
+            has_our_text=self.prompt.has_moved_system,
+            size=outline.size,
+        )
+
+    def _read_checker(self) -> EventReader | None:
+        on_read = self.plan.read_checker() if self.prompt.marking else None
+        if on_read is None:
             return None
-        prompt, api = self._prompt, self._prompt.target.format
-        system, messages = api.split(marked)
-        ends = (self._current_end, self._previous_end)
-        cached_end = next((end for end in ends if end and self._prefixes.is_cached(prompt.hash(end))), 0)
-        start, stop = (max(prompt.wire_end(end) - len(system.items), 0) for end in (cached_end, self._current_end))
-        twin_of = partial(Twin, prompt.target.owner, api.profile)
-        if not cached_end:
-            return twin_of(self._segments(api.join(marked, system, messages[:stop])), self._lifetime)
+        api = self._format
 
-        # One segment stands for all that is cached, so a long history is not cut again on each request.
-        cached = Segment("messages", 0, prompt.hash(cached_end), 0, None, None)
-        added = self._segments(api.join(api.with_tools(marked, []), _NO_SYSTEM, messages[start:stop]))
-        return twin_of([cached, *added], self._lifetime, warm_segments=1)
+        def check(events: list[Json]) -> None:
+            reply = api.read_usage(events)
+            on_read((reply.prompt_usage or reply.usage).cache_hit_ratio)
 
-    def _segments(self, body: Json) -> list[Segment]:
-        segments = self._format.segments(body)
-        # Where writes are billed, entries exist only at markers, and OpenAI puts one of its own at the end.
-        bills_writes = (self._format.profile.lifetime(self._lifetime).write_price or 1) > 1
-        if segments and bills_writes and self._current_end:
-            segments[-1] = segments[-1]._replace(marker=True)
-        return segments
-
-    def written(self) -> None:
-        """Say that the server has taken the marked body."""
-        if self._current_end:
-            self._prefixes.add([self._prompt.hash(self._current_end)], cached=True)
+        return check

@@ -3,25 +3,45 @@
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from warmprefix import ConfigError
 
-current_key: ContextVar[Hashable] = ContextVar("warmprefix_conversation", default=None)
+
+@dataclass
+class _Scope:
+    key: Hashable
+    outer: "_Scope | None"
+    has_ended: bool = False
+
+
+_scope: ContextVar[_Scope | None] = ContextVar("warmprefix_conversation", default=None)
+
+
+def current_key() -> Hashable:
+    scope = _scope.get()
+    return scope.key if scope else None
 
 
 @contextmanager
 def conversation(key: Hashable) -> Iterator[None]:
     """Say that the requests sent in this block belong to the conversation `key`, such as a session's id.
 
-    Under `pin_system`, a request then continues an earlier one with an equal key whose history it extends, and never
-    one with another key or none. The key is a context variable: tasks inherit it, and it is not sent anywhere.
+    It is a hint, which helps `pin_system` to learn what changes where the history does not show that. A wrong key
+    costs a cache miss and nothing else. The key is a context variable: tasks inherit it, and it is not sent anywhere.
     Raises `ConfigError` for a key that is None, empty or not hashable.
     """
-    # A missing session id would otherwise put every anonymous user in one conversation.
     if key is None or key == "" or not isinstance(key, Hashable):
         raise ConfigError("A conversation's key must be hashable, and neither None nor empty. Pass a session's id.")
-    token = current_key.set(key)
+    scope = _Scope(key, _scope.get())
+    _scope.set(scope)
     try:
         yield
     finally:
-        current_key.reset(token)
+        # No token is reset: a generator may end in another context, or before a block that began inside it.
+        scope.has_ended = True
+        if _scope.get() is scope:
+            outer = scope.outer
+            while outer and outer.has_ended:
+                outer = outer.outer
+            _scope.set(outer)

@@ -2,19 +2,28 @@
 
 from typing import Any, NamedTuple
 
+from warmprefix import Config
 from warmprefix.toolkit import WireFormat, digest, route_path
 from warmprefix_record import HttpRequest
 
 Json = dict[str, Any]
 
 
+class Options(NamedTuple):
+    pin_system: bool
+    config: Config
+    is_estimate: bool = False
+
+
 class Target(NamedTuple):
     format: WireFormat
+    account: int
+    """A digest of the endpoint and credential. Nothing that is remembered passes from one account to another."""
     owner: int
-    """A digest of the endpoint, credential and model. Nothing that is remembered passes from one owner to another."""
+    """The same with the model."""
 
 
-def read_request(request: HttpRequest) -> tuple[Target, Json] | None:
+def read_request(request: HttpRequest, options: Options) -> tuple[Target, Json] | None:
     """None for anything but a model request whose body may be changed."""
     found = route_path(request.url.path) if request.method == "POST" else None
     if found is None or request.signed:
@@ -29,5 +38,9 @@ def read_request(request: HttpRequest) -> tuple[Target, Json] | None:
     if not model or not isinstance(model, str):
         return None
 
-    endpoint = f"{request.url.scheme}://{request.url.netloc}{found.path}"
-    return Target(found.format(model, endpoint), digest(endpoint, request.credential, model)), body
+    server = f"{request.url.scheme}://{request.url.netloc}"
+    # An estimate learns apart from whatever really rewrites the request, and from an estimate with other options.
+    learner = options.pin_system if options.is_estimate else None
+    account = digest(server, found.format.name, request.credential, options.config.prompt_cache.scope, learner)
+    api = found.format(model, server + found.path, options.config)
+    return Target(api, account, digest(account, found.path, model)), body

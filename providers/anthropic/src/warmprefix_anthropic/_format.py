@@ -10,6 +10,7 @@ from warmprefix import Config, PromptCacheHint
 from warmprefix.toolkit import (
     Boundaries,
     CacheUse,
+    Marking,
     ModelProfile,
     ReplyUsage,
     Segment,
@@ -18,13 +19,13 @@ from warmprefix.toolkit import (
 )
 
 from ._blocks import SERVER_CALLS, THINKING, Json, as_blocks, text_block
-from ._markers import Slot, Ttl, markers_of, place_markers
+from ._markers import SECONDS, Slot, Ttl, place_markers
+from ._marking import CacheControls
 from ._refusals import REFUSED_FEATURES
 from ._segments import Segmenter
 from ._settings import Settings
 from ._usage import usage_in
 
-_SECONDS = {"5m": 300, "1h": 3600}
 _UNKNOWN_MODEL = ModelProfile(caching="marked", min_cache_tokens=1024, binds_thinking=True)
 _SOME_CLAUDE = re.compile(r"^arn:|opus|sonnet|haiku|fable|mythos", re.I)
 # Bedrock's binary frames each hold one event, in base64.
@@ -41,6 +42,7 @@ class MessagesFormat(WireFormat):
         r"/models/(?!count-tokens)(?P<model>[^/]+):(rawPredict|streamRawPredict)$",
     )
     system_fields = ("system",)
+    media_fields = ("source",)
     marker_fields = ("cache_control",)
     private_fields = ("mcp_servers.authorization_token",)
     refusals = REFUSED_FEATURES
@@ -67,6 +69,9 @@ class MessagesFormat(WireFormat):
             return 3
         return 2 if "claude" in model and "/" not in model else 0
 
+    def text_part(self, text: str) -> Json:
+        return text_block(text)
+
     def is_deferred(self, tool: Json) -> bool:
         return bool(tool.get("defer_loading"))
 
@@ -75,17 +80,21 @@ class MessagesFormat(WireFormat):
 
     # Markers.
 
-    def mark(self, body: Json, hint: PromptCacheHint) -> Json:
-        """The body's own markers stay, and count against the four allowed."""
-        marked = dict(body)
-        at = Boundaries(
-            tools=len(body.get("tools") or ()),
-            system=len(as_blocks(body.get("system"))),
-            previous_end=hint.previous_end,
-            current_end=hint.current_end,
-        )
-        self.place_markers(marked, hint, at, markers_of(body))
-        return marked
+    def marking(self, body: Json, refused: frozenset[str]) -> Marking | None:
+        if "cache_control" in refused:
+            return None
+        asked = PromptCacheHint(ttl_seconds=self.config.cache_ttl_override or SECONDS["5m"], refused=refused)
+        lifetimes = [self.lifetime(asked)]
+        is_open = not (self.settings.ttl or self.config.cache_ttl_override or "ttl" in refused)
+        if is_open and self.is_claude:
+            lifetimes = [lifetime.seconds for lifetime in self.profile.lifetimes]
+        return CacheControls.of(body, tuple(lifetimes), self.settings.max_markers, takes_cuts=self.is_claude)
+
+    def is_stored(self, body: Json) -> bool:
+        return self.is_thread(body)
+
+    def is_thread(self, body: Json) -> bool:
+        return bool(body.get("thread"))
 
     def place_markers(self, body: Json, hint: PromptCacheHint, at: Boundaries, theirs: dict[Slot, list[Json]]) -> None:
         if hint.enabled and "cache_control" not in hint.refused:
@@ -94,16 +103,16 @@ class MessagesFormat(WireFormat):
     def _ttl(self, hint: PromptCacheHint) -> Ttl:
         if "ttl" in hint.refused:
             return "5m"
-        return self.settings.ttl or ("1h" if hint.ttl_seconds > _SECONDS["5m"] else "5m")
+        return self.settings.ttl or ("1h" if hint.ttl_seconds > SECONDS["5m"] else "5m")
 
     def lifetime(self, hint: PromptCacheHint) -> int:
         """The seconds that the markers ask for: 300 or 3,600."""
-        return _SECONDS[self._ttl(hint)]
+        return SECONDS[self._ttl(hint)]
 
     def cache_use(self, body: Json, segments: list[Segment]) -> CacheUse:
-        usual = _SECONDS["5m"]
+        usual = SECONDS["5m"]
         marked = [(end, segment.marker) for end, segment in enumerate(segments, 1) if segment.marker]
-        markers = {end: _SECONDS.get(marker.get("ttl"), usual) for end, marker in marked}
+        markers = {end: SECONDS.get(marker.get("ttl"), usual) for end, marker in marked}
         return CacheUse(usual, markers, continues=(body.get("thread") or {}).get("previous_message_id") or "")
 
     # Notes and thinking.
@@ -117,23 +126,20 @@ class MessagesFormat(WireFormat):
         """Whether a user message may strip earlier thinking, and the cache behind it."""
         return not (self.is_claude and self.profile.keeps_thinking)
 
-    def takes_note(self, message: Json) -> bool:
-        return bool(message["role"] == "user")
-
-    def needs_note_in_result(self, history: list[Json]) -> bool:
-        """True too while one of the server's own tools is running."""
-        blocks = [block for message in history[-2:-1] for block in as_blocks(message["content"])]
-        answered = {block.get("tool_use_id") for block in blocks}
-        is_running = any(block["type"] in SERVER_CALLS and block["id"] not in answered for block in blocks)
-        from_code = any((block.get("caller") or {}).get("type", "direct") != "direct" for block in blocks)
-        return self.strips_thinking or is_running or from_code
-
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
-        blocks = as_blocks(message["content"] or None)
-        if in_result and blocks and blocks[-1]["type"] == "tool_result":
-            result = blocks[-1] | {"content": [*as_blocks(blocks[-1].get("content") or None), text_block(note)]}
+    def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
+        message, texts = history[-1], list(map(text_block, notes))
+        blocks = self.parts(message)
+        only_results = _awaits_results_alone(history)
+        honours_system = self.profile.note_role == "system" and "tool_changes" not in refused
+        if honours_system and not only_results and message["role"] == "user":
+            return [message, {"role": "system", "content": texts}]
+        if (only_results or self.strips_thinking) and blocks and blocks[-1]["type"] == "tool_result":
+            result = blocks[-1] | {"content": [*self.parts(blocks[-1]), *texts]}
             return [message | {"content": [*blocks[:-1], result]}]
-        return [message | {"content": [*blocks, text_block(note)]}]
+        return [message | {"content": [*blocks, *texts]}]
+
+    def precedes_reply(self, note: Json) -> bool:
+        return bool(note["role"] == "system")
 
     def signature_of(self, message: Json) -> str | None:
         for block in as_blocks(message.get("content")):
@@ -161,3 +167,11 @@ class MessagesFormat(WireFormat):
     def is_cut(self, events: list[Json]) -> bool:
         kinds = [event.get("type") for event in events]
         return "message_start" in kinds and "message_delta" not in kinds
+
+
+def _awaits_results_alone(history: list[Json]) -> bool:
+    """Whether one of the server's own tools is running, or has made the calls that the last message answers."""
+    blocks = [block for message in history[-2:-1] for block in as_blocks(message["content"])]
+    answered = {block.get("tool_use_id") for block in blocks}
+    is_running = any(block["type"] in SERVER_CALLS and block["id"] not in answered for block in blocks)
+    return is_running or any((block.get("caller") or {}).get("type", "direct") != "direct" for block in blocks)

@@ -1,4 +1,4 @@
-"""Placing `cache_control` on a body, ours or somebody else's, within the budget that its own markers leave."""
+"""Placing `cache_control` on a conversation's body, within the budget that the user's own markers leave."""
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
@@ -11,8 +11,9 @@ from ._blocks import Json, as_blocks, markers_in
 
 Ttl = Literal["5m", "1h"]
 
+SECONDS = {"5m": 300, "1h": 3600}
 # A read looks back 20 blocks for an entry. Marking a little early costs nothing.
-_SAFE_LOOKBACK = 16
+SAFE_LOOKBACK = 16
 _MARKABLE = {"text", "image", "document", "search_result", "tool_use", "tool_result", "tool_addition", "tool_removal"}
 
 
@@ -54,7 +55,7 @@ def place_markers(body: Json, at: Boundaries, theirs: dict[Slot, list[Json]], tt
         # It marks the last block itself, and refuses another lifetime there.
         taken.update(_end_of_messages(body, len(body["messages"])))
     finders = [partial(find, body) for find in (_end_of_tools, _end_of_system, _end_of_messages)]
-    by_worth = at.by_worth(*finders, previous_is_far=_blocks_added(body, at) > _SAFE_LOOKBACK)
+    by_worth = at.by_worth(*finders, previous_is_far=_blocks_added(body, at) > SAFE_LOOKBACK)
     wanted = [slot for slot in dict.fromkeys(by_worth) if slot not in taken]
     free = max(budget - sum(map(len, theirs.values())), 0)
 
@@ -101,10 +102,13 @@ def _end_of_tools(body: Json, end: int) -> list[Slot]:
 
 def _markable_from_last(blocks: Sequence[Json]) -> Iterable[int]:
     for position in reversed(range(len(blocks))):
-        block = blocks[position]
-        is_blank = block["type"] == "text" and not block["text"].strip()
-        if block["type"] in _MARKABLE and not is_blank:
+        if is_markable(blocks[position]):
             yield position
+
+
+def is_markable(block: Json) -> bool:
+    is_blank = block["type"] == "text" and not block["text"].strip()
+    return block["type"] in _MARKABLE and not is_blank
 
 
 def _legal_ttl(slot: Slot, wanted: Ttl, theirs: dict[Slot, list[Json]]) -> Ttl:

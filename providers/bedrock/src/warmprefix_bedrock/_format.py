@@ -10,6 +10,7 @@ from warmprefix import Config, Message, PromptCacheHint
 from warmprefix.toolkit import (
     Boundaries,
     CacheUse,
+    Marking,
     ModelProfile,
     ReplyUsage,
     Segment,
@@ -19,10 +20,11 @@ from warmprefix.toolkit import (
 
 from ._blocks import POINT, Json, kind_of, signature_in
 from ._decoding import usage_in
-from ._dialects import CLAUDE, dialect_of
+from ._dialects import CLAUDE, Dialect, dialect_of
 from ._encoding import without_reasoning
 from ._importing import is_converse_message, read_message
-from ._points import SECONDS, Ttl, tools_of, with_points
+from ._marking import CachePoints
+from ._points import MOST_POINTS, SAFE_LOOKBACK, SECONDS, Ttl, tools_of, with_points
 from ._segments import Segmenter
 
 _UNKNOWN_MODEL = ModelProfile(caching="marked")
@@ -36,6 +38,7 @@ class ConverseFormat(WireFormat):
     paths = (r"/model/(?P<model>.+)/converse(-stream)?$",)
     model_field = "modelId"
     system_fields = ("system",)
+    media_fields = ("source",)
     marker_fields = (POINT,)
     # From the narrowest feature to the widest.
     refusals = {
@@ -88,18 +91,23 @@ class ConverseFormat(WireFormat):
 
     # Cache points.
 
-    def mark(self, body: Json, hint: PromptCacheHint) -> Json:
-        """The body's own points stay, and count against the four allowed."""
-        ends = Boundaries(len(tools_of(body)), len(body.get("system") or ()), hint.previous_end, hint.current_end)
-        return self.with_points(body, hint, ends)
+    def marking(self, body: Json, refused: frozenset[str]) -> Marking | None:
+        if not self.takes_points(PromptCacheHint(refused=refused)):
+            return None
+        wanted = [lifetime.seconds for lifetime in self.profile.lifetimes] or [SECONDS["5m"]]
+        if self.config.cache_ttl_override:
+            wanted = [self.config.cache_ttl_override]
+        lifetimes = {self.lifetime(PromptCacheHint(ttl_seconds=seconds, refused=refused)) for seconds in wanted}
+        dialect = self._dialect_without(refused)
+        return CachePoints(tuple(sorted(lifetimes)), MOST_POINTS, SAFE_LOOKBACK, dialect=dialect)
 
     def with_points(self, body: Json, hint: PromptCacheHint, ends: Boundaries) -> Json:
         if not hint.enabled or not self.takes_points(hint):
             return body
-        dialect = self.dialect
-        if "tool_points" in hint.refused:
-            dialect = replace(dialect, tool_points=False)
-        return with_points(body, ends, self._ttl(hint), dialect)
+        return with_points(body, ends, self._ttl(hint), self._dialect_without(hint.refused))
+
+    def _dialect_without(self, refused: frozenset[str]) -> Dialect:
+        return replace(self.dialect, tool_points=False) if "tool_points" in refused else self.dialect
 
     def takes_points(self, hint: PromptCacheHint) -> bool:
         return self._has_points and POINT not in hint.refused
@@ -135,20 +143,15 @@ class ConverseFormat(WireFormat):
             return not self.profile.keeps_thinking
         return not self.profile.maker
 
-    def takes_note(self, message: Json) -> bool:
-        return bool(message["role"] == "user")
-
-    def needs_note_in_result(self, history: list[Json]) -> bool:
-        return self.notes_in_results
-
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
+    def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
+        message, texts = history[-1], list(map(self.text_part, notes))
         blocks = list(message["content"])
         last = max((index for index, block in enumerate(blocks) if POINT not in block), default=None)
-        if in_result and last is not None and kind_of(blocks[last]) == "toolResult":
+        if self.notes_in_results and last is not None and kind_of(blocks[last]) == "toolResult":
             result = blocks[last]["toolResult"]
-            blocks[last] = {"toolResult": result | {"content": [*result["content"], {"text": note}]}}
+            blocks[last] = {"toolResult": result | {"content": [*result["content"], *texts]}}
         else:
-            blocks.append({"text": note})
+            blocks += texts
         return [message | {"content": blocks}]
 
     def signature_of(self, message: Json) -> str | None:

@@ -1,4 +1,4 @@
-"""Placing cache points in a body, ours or somebody else's, within the budget that its own points leave."""
+"""Placing cache points in a conversation's body, within the budget that the user's own points leave."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -12,9 +12,9 @@ from ._dialects import Dialect
 Ttl = Literal["5m", "1h"]
 
 SECONDS = {"5m": 300, "1h": 3600}
-_MOST_POINTS = 4
+MOST_POINTS = 4
 # A read looks back about 20 blocks for an entry. A point that is a little early costs nothing.
-_SAFE_LOOKBACK = 16
+SAFE_LOOKBACK = 16
 _MAY_PRECEDE_A_POINT = ("text", "guardContent", "image", "searchResult", "citationsContent")
 
 
@@ -41,7 +41,7 @@ def with_points(body: Json, ends: Boundaries, ttl: Ttl, dialect: Dialect) -> Jso
     """A copy of the body with points at the places that are worth most."""
     theirs = dict(_own_points(body))
     wanted = [slot for slot in dict.fromkeys(_Places(body, dialect).by_worth(ends)) if slot not in theirs]
-    free = max(_MOST_POINTS - len(theirs), 0)
+    free = max(MOST_POINTS - len(theirs), 0)
 
     marked = dict(body)
     for slot in sorted(wanted[:free], reverse=True):  # From the last, since each moves the items behind it.
@@ -101,7 +101,7 @@ class _Places:
         """Whether a read at the current end may not reach the previous request's entry."""
         for previous in self._in_messages(ends.previous_end):
             messages = self._body["messages"][previous.message : ends.current_end]
-            return sum(len(message["content"]) for message in messages) - previous.item - 1 > _SAFE_LOOKBACK
+            return sum(len(message["content"]) for message in messages) - previous.item - 1 > SAFE_LOOKBACK
         return False
 
     # Each of these three gives the last place before `end` that takes a point, or nothing.
@@ -111,24 +111,25 @@ class _Places:
         for index in reversed(range(len(messages))):
             content = messages[index]["content"]
             for position in reversed(range(len(content))):
-                if self._may_precede(content[position]):
+                if may_precede_point(content[position], self._dialect):
                     return [Slot(Section.MESSAGES, index, position)]
         return []
 
     def _in_system(self, end: int) -> list[Slot]:
         blocks = self._body.get("system") or []
-        return [Slot(Section.SYSTEM, 0, index) for index in range(end) if self._may_precede(blocks[index])][-1:]
+        return [Slot(Section.SYSTEM, 0, index) for index in range(end) if may_precede_point(blocks[index], self._dialect)][-1:]
 
     def _in_tools(self, end: int) -> list[Slot]:
         tools = tools_of(self._body)[:end] if self._dialect.tool_points else []
         return [Slot(Section.TOOLS, 0, index) for index, tool in enumerate(tools) if POINT not in tool][-1:]
 
-    def _may_precede(self, block: Json) -> bool:
-        kind = kind_of(block)
-        if kind in TOOL_BLOCKS:
-            return self._dialect.tool_points
-        if kind == "document":
-            return bool(block[kind].get("format") == "pdf")
-        if kind == "text":
-            return bool(block[kind].strip())
-        return kind in _MAY_PRECEDE_A_POINT
+
+def may_precede_point(block: Json, dialect: Dialect) -> bool:
+    kind = kind_of(block)
+    if kind in TOOL_BLOCKS:
+        return dialect.tool_points
+    if kind == "document":
+        return bool(block[kind].get("format") == "pdf")
+    if kind == "text":
+        return bool(block[kind].strip())
+    return kind in _MAY_PRECEDE_A_POINT

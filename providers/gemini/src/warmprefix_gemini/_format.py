@@ -30,6 +30,8 @@ class GenerateContentFormat(WireFormat):
     paths = (r"/(?P<model>[^/]+):(generateContent|streamGenerateContent)$",)
     history_field = "contents"
     system_fields = ("systemInstruction", "system_instruction")
+    parts_field = "parts"
+    media_fields = ("inlineData", "inline_data", "fileData", "file_data")
     server_history_fields = ("cachedContent", "cached_content")
     unordered_fields = ("required", "functionDeclarations", "function_declarations")
     private_fields = (
@@ -64,9 +66,15 @@ class GenerateContentFormat(WireFormat):
         system, contents = super().split(body)
         return system, repeated(contents)
 
-    def system_text(self, system: System) -> str | None:
-        parts = {name: _parts(value) if isinstance(value, dict) else value for name, value in system.fields.items()}
-        return super().system_text(System(parts, []))
+    def system_messages(self, system: System) -> list[Json]:
+        """The field holds a message, or only its text."""
+        return [value if isinstance(value, dict) else {"parts": value} for value in system.fields.values()]
+
+    def with_system_messages(self, system: System, messages: list[Json]) -> System:
+        return System(dict(zip(system.fields, messages, strict=True)), [])
+
+    def parts(self, message: Json) -> list[Json]:
+        return repeated(super().parts(message))
 
     def is_reply(self, message: Json) -> bool:
         return message.get("role") in ("model", "assistant")
@@ -84,18 +92,15 @@ class GenerateContentFormat(WireFormat):
 
     # Notes.
 
-    def takes_note(self, message: Json) -> bool:
-        return not self.is_reply(message)
-
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
+    def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
         """Always inside a result: user text starts a new turn, and only the current turn's thoughts are kept."""
-        parts = _parts(message)
-        last = parts[-1]
+        message = history[-1]
+        *parts, last = self.parts(message)
         for name in ("functionResponse", "function_response"):
             if last.get(name):
-                result = last[name] | {"response": _response_with_note(last[name].get("response") or {}, note)}
-                return [message | {"parts": [*parts[:-1], last | {name: result}]}]
-        return [message | {"parts": [*parts, {"text": note}]}]
+                response = _response_with_note(last[name].get("response") or {}, "\n\n".join(notes))
+                return [message | {"parts": [*parts, last | {name: last[name] | {"response": response}}]}]
+        return super().with_notes(history, notes, refused)
 
     # Replies.
 
@@ -142,7 +147,3 @@ def _response_with_note(response: Json, note: str) -> Json:
             value = response[name]
             return response | {name: f"{value}\n\n{note}" if isinstance(value, str) else [value, note]}
     return response | {"warmprefix_note": note}
-
-
-def _parts(content: Json) -> list[Json]:
-    return repeated(content.get("parts"))

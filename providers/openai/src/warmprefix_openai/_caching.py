@@ -26,6 +26,7 @@ class Caching:
         """Claude and Qwen do, on Chat Completions."""
         self._profile = profile
         self._cache = config.prompt_cache
+        self._has_chosen_ttl = config.cache_ttl_override is not None
         self._first_party = first_party
         self._on_chat = on_chat
         self._is_claude = profile.maker == "anthropic"
@@ -43,6 +44,13 @@ class Caching:
             return SECONDS["24h"]
         lifetimes = self._profile.lifetimes
         return lifetimes[0].seconds if lifetimes else SECONDS["5m"]
+
+    def cache_control_lifetimes(self, hint: PromptCacheHint) -> tuple[int, ...]:
+        """Those that a marker may have: all of Claude's, unless the user has chosen or the server has refused."""
+        is_open = not (self._anthropic_setting("ttl", default=None) or self._has_chosen_ttl or "ttl" in hint.refused)
+        if self._is_claude and is_open:
+            return tuple(lifetime.seconds for lifetime in self._profile.lifetimes)
+        return (self.lifetime(hint),)
 
     def terms(self, hint: PromptCacheHint, options: Mapping[str, Any]) -> CacheTerms:
         """Known for OpenAI's models, and where a `cache_control` marker says what is written."""
@@ -88,6 +96,11 @@ class Caching:
             body.setdefault("prompt_cache_retention", retention)
         if cache_options and "prompt_cache_options" not in hint.refused:
             body["prompt_cache_options"] = cache_options | body.get("prompt_cache_options", {})
+
+    def add_configured_retention(self, body: Json, refused: frozenset[str]) -> None:
+        """Somebody else's body keeps the server's own retention, unless the configuration names one."""
+        if self.settings.retention in ("in_memory", "24h") and "prompt_cache_retention" not in refused:
+            body.setdefault("prompt_cache_retention", self.settings.retention)
 
     def add_routing_key(self, body: Json, hint: PromptCacheHint) -> None:
         cache = self._cache

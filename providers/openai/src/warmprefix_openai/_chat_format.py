@@ -21,6 +21,7 @@ class ChatCompletionsFormat(OpenAIFormat):
     name = "openai-chat"
     paths = (r"/chat/completions$",)
     _text_type = "text"
+    _note_role = "system"  # Every model that takes a developer message takes this too.
 
     @classmethod
     def likeness(cls, body: Json, response: Any) -> int:
@@ -42,12 +43,6 @@ class ChatCompletionsFormat(OpenAIFormat):
     def notes_in_results(self, refused: frozenset[str]) -> bool:
         """True on other servers. OpenAI's own models replay no reasoning on this API, so they have none to lose."""
         return "user_after_tool" in refused or not (self.dialect.first_party or self.profile.distrusts_results)
-
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
-        # Many chat templates refuse two user messages in a row.
-        if message["role"] == "user" or (in_result and message["role"] in ("tool", "function")):
-            return [message | {"content": self._with_text(message["content"], note)}]
-        return [message, {"role": "user", "content": note}]
 
     def signature_of(self, message: Json) -> str | None:
         blocks = [block for name in _THINKING_FIELDS for block in message.get(name) or ()]

@@ -4,14 +4,14 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from warmprefix import Config, PromptCacheHint
-from warmprefix.toolkit import CacheFallback, CacheUse, ModelProfile, Segment, System, WireFormat, find_profile
+from warmprefix.toolkit import CacheFallback, CacheUse, Marking, ModelProfile, Segment, System, WireFormat, find_profile
 
 from ._caching import SECONDS, Caching
 from ._dialects import dialect_of
 from ._errors import REFUSALS, refuses_reasoning
 from ._json import Json
-from ._markers import MARKER_FIELDS, count_system_items
-from ._marking import with_breakpoints, with_cache_controls
+from ._markers import MARKER_FIELDS, content_field, count_system_items, is_result
+from ._marking import Breakpoints, CacheControls
 from ._segments import Segmenter
 
 _UNKNOWN_MODEL = ModelProfile(slack_tokens=128)
@@ -19,6 +19,7 @@ _UNKNOWN_MODEL = ModelProfile(slack_tokens=128)
 
 class OpenAIFormat(WireFormat):
     marker_fields = MARKER_FIELDS
+    media_fields = ("image_url", "input_audio", "file", "file_data", "file_id", "file_url")
     private_fields = (
         "tools.authorization",
         "tools.headers",
@@ -28,6 +29,7 @@ class OpenAIFormat(WireFormat):
     routing_settings = ("prompt_cache_key", "service_tier")
     refusals = REFUSALS
     _text_type: ClassVar[str]
+    _note_role: ClassVar[str]
 
     def __init__(self, model: str, endpoint: str = "", config: Config | None = None) -> None:
         super().__init__(model, endpoint, config)
@@ -53,29 +55,52 @@ class OpenAIFormat(WireFormat):
         system_end = count_system_items(items)
         return system._replace(items=items[:system_end]), items[system_end:]
 
+    def parts(self, message: Json) -> list[Json]:
+        content = message.get(content_field(message))
+        if content and isinstance(content, str):
+            return [self.text_part(content)]
+        return content if isinstance(content, list) else []
+
+    def with_parts(self, message: Json, parts: list[Json]) -> Json:
+        """A string stays one if it can, since some compatible servers take nothing else."""
+        field = content_field(message)
+        if isinstance(message.get(field), str) and len(parts) == 1 and parts[0].keys() == {"type", "text"}:
+            return message | {field: parts[0]["text"]}
+        return message | {field: parts}
+
+    def text_part(self, text: str) -> Json:
+        return {"type": self._text_type, "text": text}
+
     def segments(self, body: Json) -> list[Segment]:
         """A string and a list of one text part give the same segment."""
         return self._segmenter(body)
 
     # Markers.
 
-    def mark(self, body: Json, hint: PromptCacheHint) -> Json:
-        """Adds a routing key and, where the model needs them, markers.
-
-        The retention stays as it is, and a body in `explicit` mode gets no markers, since it says what to write.
-        """
-        if not hint.enabled:
-            return body
-        marked = dict(body)
-        self.caching.add_routing_key(marked, hint)
-        items = body.get(self.history_field)
-        if not isinstance(items, list):
-            return marked
+    def marking(self, body: Json, refused: frozenset[str]) -> Marking | None:
+        hint = self._hint(refused)
         if self.caching.has_cache_control(hint):
-            marked[self.history_field] = with_cache_controls(body, hint, self.caching)
-        elif self.caching.has_breakpoints(hint) and not _is_explicit(body):
-            marked[self.history_field] = with_breakpoints(items, hint, self._text_type)
-        return marked
+            return CacheControls.of(body, self.caching.cache_control_lifetimes(hint), self.caching.marker_budget)
+        # A body in `explicit` mode says what to write. In a chain, the automatic breakpoint does all that can be done.
+        is_chained = any(map(body.get, self.server_history_fields))
+        if not self.caching.has_breakpoints(hint) or _is_explicit(body) or is_chained:
+            return None
+        _, history = self.split(body)
+        ends_with_input = bool(history) and self._is_input(history[-1])
+        return Breakpoints.of(body, self.lifetime(hint), refused, ends_with_input=ends_with_input)
+
+    def with_cache_fields(self, body: Json, key: str, refused: frozenset[str]) -> Json:
+        fields = dict(body)
+        self.caching.add_routing_key(fields, PromptCacheHint(stable_prefix_key=key, refused=refused))
+        self.caching.add_configured_retention(fields, refused)
+        return fields
+
+    def _hint(self, refused: frozenset[str]) -> PromptCacheHint:
+        return PromptCacheHint(ttl_seconds=self.config.cache_ttl_override or SECONDS["5m"], refused=refused)
+
+    def _is_input(self, item: Json) -> bool:
+        """Whether the user or a tool said it."""
+        return item.get("role") not in ("system", "developer") and not self.is_reply(item)
 
     def lifetime(self, hint: PromptCacheHint) -> int:
         """The seconds that the model, or the chosen retention, promises."""
@@ -99,7 +124,7 @@ class OpenAIFormat(WireFormat):
             segment = segments[end - 1]
             if segment.section != "messages":
                 break
-            if segment.value.get("role") not in ("system", "developer") and not self.is_reply(segment.value):
+            if self._is_input(segment.value):
                 return end
         return len(segments)
 
@@ -113,22 +138,21 @@ class OpenAIFormat(WireFormat):
     @abstractmethod
     def notes_in_results(self, refused: frozenset[str]) -> bool: ...
 
-    def takes_note(self, message: Json) -> bool:
-        return not self.is_reply(message)
+    def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
+        message, text = history[-1], "\n\n".join(notes)
+        if self.profile.note_role == "system" and self.profile.maker == "openai":
+            return [message, *({"role": self._note_role, "content": note} for note in notes)]
+        # Many chat templates refuse two user messages in a row.
+        if message.get("role") == "user" or (is_result(message) and self.notes_in_results(refused)):
+            return [self._with_text(message, text)]
+        return [message, {"role": "user", "content": text}]
 
-    def needs_note_in_result(self, history: list[Json]) -> bool:
-        return self.notes_in_results(frozenset())
-
-    def _with_text(self, content: Any, text: str) -> Any:
-        """A string and a list of one text part give the same prompt, since callers respell what they mark."""
-        if not content:
-            return text
-        if isinstance(content, str):
-            return f"{content}\n\n{text}"
-        last = content[-1]
-        if last.get("type") == self._text_type:
-            return [*content[:-1], last | {"text": f"{last['text']}\n\n{text}"}]
-        return [*content, {"type": self._text_type, "text": text}]
+    def _with_text(self, message: Json, text: str) -> Json:
+        """The text is a part of its own only where a marker can go before it."""
+        parts = self.parts(message)
+        if parts and parts[-1].get("type") == self._text_type and not self.caching.takes_cache_control:
+            return self.with_parts(message, [*parts[:-1], parts[-1] | {"text": f"{parts[-1]['text']}\n\n{text}"}])
+        return self.with_parts(message, [*parts, self.text_part(text)])
 
 
 def _is_explicit(body: Json) -> bool:

@@ -7,8 +7,8 @@ from ._json import Json
 
 MARKER_FIELDS = ("prompt_cache_breakpoint", "cache_control")
 
-_SAFE_LOOKBACK = 16  # A lookup tries 20 earlier ends.
-_MARKABLE_PARTS = {"text", "image_url", "file", "input_text", "input_image", "input_file"}
+SAFE_LOOKBACK = 16  # A lookup tries 20 earlier ends.
+MARKABLE_PARTS = {"text", "image_url", "file", "input_text", "input_image", "input_file"}
 _RESULT_TYPES = ("function_call_output", "custom_tool_call_output")
 
 
@@ -31,18 +31,18 @@ def count_system_items(items: list[Json]) -> int:
 def is_out_of_reach(items: list[Json], end: int) -> bool:
     """Whether so much follows `end` that the entry there is found only by a marker of its own."""
     added = sum(1 + len(item.get("tool_calls") or ()) for item in items[end:])
-    return added > _SAFE_LOOKBACK
+    return added > SAFE_LOOKBACK
 
 
 def last_place(items: list[Json], end: int) -> Place | None:
     """The last part before `end` that takes a marker."""
     for position in reversed(range(end)):
         item = items[position]
-        field = _content_field(item)
+        field = content_field(item)
         parts = item.get(field)
         if item.get("role") == "assistant" or not parts or not isinstance(parts, list):
             continue
-        if parts[-1].get("type") in _MARKABLE_PARTS:
+        if parts[-1].get("type") in MARKABLE_PARTS:
             return Place(position, field, len(parts) - 1)
     return None
 
@@ -59,24 +59,9 @@ def put_marker(items: list[Json], place: Place, marker: Json) -> None:
     items[place.item] = items[place.item] | {place.field: parts}
 
 
-def with_text_part(item: Json, text_type: str) -> Json:
-    """The item with a list in place of its string, which is the same prompt and takes a marker."""
-    field = _content_field(item)
-    text = item.get(field)
-    is_input = item.get("role") not in (None, "assistant", "function") or item.get("type") in _RESULT_TYPES
-    if is_input and isinstance(text, str) and text.strip():
-        return item | {field: [{"type": text_type, "text": text}]}
-    return item
+def is_result(item: Json) -> bool:
+    return item.get("role") in ("tool", "function") or item.get("type") in _RESULT_TYPES
 
 
-def markers_on(item: Json, name: str) -> list[Any]:
-    """The markers of this name on an item or a tool, and on what it holds."""
-    markers = [item[name]] if item.get(name) else []
-    for field in ("content", "output", "tool_calls"):
-        if isinstance(item.get(field), list):
-            markers += [part[name] for part in item[field] if isinstance(part, dict) and part.get(name)]
-    return markers
-
-
-def _content_field(item: Json) -> str:
+def content_field(item: Json) -> str:
     return "output" if "output" in item else "content"

@@ -1,83 +1,82 @@
-"""Choosing the places for markers, in a conversation's body or in somebody else's."""
+"""How somebody else's body takes markers: OpenAI's own, or `cache_control` behind a gateway."""
 
-from itertools import chain
+from dataclasses import dataclass
+from typing import Any, Self
 
-from warmprefix import PromptCacheHint, Request
-from warmprefix.toolkit import Boundaries
+from warmprefix.toolkit import Marking
 
-from ._caching import MAX_BREAKPOINTS, SECONDS, Caching, cache_control
+from ._caching import MAX_BREAKPOINTS, SECONDS, cache_control
 from ._json import Json
-from ._markers import (
-    Place,
-    count_system_items,
-    first_places,
-    is_out_of_reach,
-    last_place,
-    markers_on,
-    put_marker,
-    with_text_part,
-)
+from ._markers import MARKABLE_PARTS, SAFE_LOOKBACK, is_result
+
+_INPUT_ROLES = ("system", "developer", "user", "tool")
 
 
-def marked_items(system: list[Json], groups: list[list[Json]], request: Request, caching: Caching) -> list[Json]:
-    """The system items and each message's, with markers on copies of those that end a part worth caching."""
-    items = [*system, *chain.from_iterable(groups)]
-    marker = caching.marker(request.prompt_cache)
-    if marker is None:
-        return items
+@dataclass(frozen=True)
+class _OnInput(Marking):
+    def takes_marker(self, part: Json, message: Json | None) -> bool:
+        if message is None or part.get("type") not in MARKABLE_PARTS or not part.get("text", "file").strip():
+            return False
+        return message["role"] in _INPUT_ROLES if "role" in message else is_result(message)
 
-    def item_end(message_end: int) -> int:
-        return len(system) + sum(map(len, groups[:message_end])) if message_end else 0
-
-    def in_system(end: int) -> list[Place]:
-        """Its blocks are messages, or the parts of one. Each is worth an entry, from the last."""
-        blocks = [Place(n, "content", part) for n, item in enumerate(system) for part in range(len(item["content"]))]
-        return blocks[:end][::-1]
-
-    def in_messages(end: int) -> list[Place]:
-        place = last_place(items, end)
-        return [place] if place else []
-
-    ends = Boundaries.of(request, item_end)
-    is_far = ends.previous_end > 0 and is_out_of_reach(items, ends.previous_end)
-    wanted = ends.by_worth(lambda _: [], in_system, in_messages, previous_is_far=is_far)  # No tool takes a marker.
-    for place in first_places(wanted, caching.marker_budget):
-        put_marker(items, place, marker)
-    return items
+    def stated_seconds(self, marker: Any) -> int:
+        return SECONDS.get(marker.get("ttl"), 0)
 
 
-def with_breakpoints(given: list[Json], hint: PromptCacheHint, text_type: str) -> list[Json]:
-    """Somebody else's items. The automatic breakpoint writes the end of the request."""
-    items = list(given)
-    own = [markers_on(item, "prompt_cache_breakpoint") for item in items]
-    ends = [count_system_items(items)]
-    if hint.previous_end and is_out_of_reach(items, hint.previous_end):
-        ends.insert(0, hint.previous_end)
-    for end in filter(None, ends):
-        items[end - 1] = with_text_part(items[end - 1], text_type)
-    places = [last_place(items, end) for end in ends]
-    free = [place for place in places if place and not own[place.item]]
-    for place in first_places(free, MAX_BREAKPOINTS - sum(map(len, own))):
-        put_marker(items, place, {"prompt_cache_breakpoint": {"mode": "explicit"}})
-    return items
+@dataclass(frozen=True)
+class Breakpoints(_OnInput):
+    request_seconds: int = SECONDS["30m"]
+    """The lifetime of a breakpoint that states none."""
+
+    @classmethod
+    def of(cls, body: Json, seconds: int, refused: frozenset[str], *, ends_with_input: bool) -> Self:
+        """The body's own lifetime comes before `seconds`. The automatic breakpoint ends the latest input."""
+        options = body.get("prompt_cache_options") or {}
+        usual = SECONDS[options.get("ttl") or "30m"]
+        if options.get("ttl"):
+            seconds = usual
+        mode_is_fixed = bool(options.get("mode")) or "prompt_cache_options" in refused
+        return cls(
+            lifetimes=(seconds,),
+            budget=MAX_BREAKPOINTS + 1,
+            outlives_read=True,
+            marks_end=ends_with_input and seconds == usual,
+            end_marker=usual if mode_is_fixed else None,
+            request_seconds=usual,
+        )
+
+    def marked(self, part: Json, seconds: int) -> list[Json]:
+        marker = {"mode": "explicit"}
+        if self.request_seconds < seconds <= self.lifetimes[-1]:
+            marker["ttl"] = "12h"
+        return [part | {"prompt_cache_breakpoint": marker}]
+
+    def finish(self, body: Json, end_seconds: int) -> Json:
+        if self.end_marker is not None or (self.marks_end and end_seconds):
+            return body
+        return body | {"prompt_cache_options": (body.get("prompt_cache_options") or {}) | {"mode": "explicit"}}
 
 
-def with_cache_controls(body: Json, hint: PromptCacheHint, caching: Caching) -> list[Json]:
-    """The messages of somebody else's Chat Completions body."""
-    # Every message gets the shape that takes a marker, so that its shape does not change when the marker moves on.
-    items = [with_text_part(item, "text") for item in body["messages"]]
-    own = [markers_on(item, "cache_control") for item in items]
-    if body.get("cache_control") and items:
-        own[-1].append(body["cache_control"])  # At the top level, it marks the last block.
-    on_tools = [marker for tool in body.get("tools") or () for marker in markers_on(tool, "cache_control")]
-    used = len(on_tools) + sum(map(len, own))
+@dataclass(frozen=True)
+class CacheControls(_OnInput):
+    @classmethod
+    def of(cls, body: Json, lifetimes: tuple[int, ...], budget: int) -> Self:
+        top_level = body.get("cache_control")
+        end_marker = SECONDS.get(top_level.get("ttl"), 0) if top_level else None
+        return cls(lifetimes, budget, SAFE_LOOKBACK, end_marker=end_marker)
 
-    previous_end = hint.previous_end if is_out_of_reach(items, hint.previous_end) else 0
-    places = [last_place(items, end) for end in (hint.current_end, previous_end, count_system_items(items))]
-    free = [place for place in places if place and not own[place.item]]
-    # Every marker of an hour must come before every shorter one.
-    last_long = max((n for n, markers in enumerate(own) if any(m.get("ttl") == "1h" for m in markers)), default=0)
-    for place in first_places(free, caching.marker_budget - used):
-        one_hour = place.item < last_long if used else caching.lifetime(hint) == SECONDS["1h"]
-        put_marker(items, place, cache_control(one_hour))
-    return items
+    def marked(self, part: Json, seconds: int) -> list[Json]:
+        return [part | cache_control(one_hour=seconds == SECONDS["1h"])]
+
+    def finish(self, body: Json, end_seconds: int) -> Json:
+        if self.end_marker == 0 and end_seconds == SECONDS["1h"]:
+            [body] = self.marked(body, end_seconds)
+        # Every message gets the shape that takes a marker, so that its shape stays when the marker moves on.
+        return body | {"messages": list(map(_with_text_part, body["messages"]))}
+
+
+def _with_text_part(message: Json) -> Json:
+    text = message.get("content")
+    if isinstance(text, str) and message.get("role") in _INPUT_ROLES and text and not text.isspace():
+        return message | {"content": [{"type": "text", "text": text}]}
+    return message

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from warmprefix.toolkit import CacheUse, ReplyUsage, Segment
+from warmprefix.toolkit import CacheUse, ReplyUsage, Segment, System
 
 from ._format import OpenAIFormat
 from ._json import Json
@@ -20,6 +20,7 @@ class ResponsesFormat(OpenAIFormat):
     system_fields = ("instructions",)
     server_history_fields = ("previous_response_id", "conversation")
     _text_type = "input_text"
+    _note_role = "developer"
 
     @classmethod
     def likeness(cls, body: Json, response: Any) -> int:
@@ -29,6 +30,25 @@ class ResponsesFormat(OpenAIFormat):
         if "role" in message:
             return bool(message["role"] == "assistant")
         return not message.get("type", "").endswith(("_output", "_response", "_update"))
+
+    def system_messages(self, system: System) -> list[Json]:
+        """`instructions` has no role, and so takes no marker."""
+        return [*({"content": text} for text in system.fields.values()), *system.items]
+
+    def with_system_messages(self, system: System, messages: list[Json]) -> System:
+        fields, items = super().with_system_messages(system, messages)
+        if isinstance(fields.get("instructions"), list):
+            fields = {"instructions": "\n\n".join(map(self.text_of, fields["instructions"]))}
+        return System(fields, items)
+
+    def with_cacheable_system(self, system: System) -> System:
+        text = system.fields.get("instructions")
+        if not text or not (self.caching.takes_breakpoints or not self.profile.caches_instructions):
+            return system
+        return System({}, [{"role": "developer", "content": text}, *system.items])
+
+    def is_stored(self, body: Json) -> bool:
+        return body.get("store") is not False
 
     def cache_use(self, body: Json, segments: list[Segment]) -> CacheUse:
         thread = body.get("conversation") or ""
@@ -41,13 +61,6 @@ class ResponsesFormat(OpenAIFormat):
         """True where a user message in mid-turn may discard the model's reasoning."""
         profile = self.profile
         return not (profile.distrusts_results or (profile.maker == "openai" and profile.keeps_thinking))
-
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
-        if message.get("role") == "user":
-            return [message | {"content": self._with_text(message["content"], note)}]
-        if in_result and message.get("type") in ("function_call_output", "custom_tool_call_output"):
-            return [message | {"output": self._with_text(message["output"], note)}]
-        return [message, {"role": "user", "content": note}]
 
     def signature_of(self, message: Json) -> str | None:
         if message.get("type") != "reasoning":

@@ -55,6 +55,11 @@ class HttpRequest(ABC):
         """A hash of whatever tells the server who is calling."""
 
     @property
+    @abstractmethod
+    def timeout(self) -> float | None:
+        """How many seconds the caller will wait for a response to begin. None if it has set no limit."""
+
+    @property
     def signed(self) -> bool:
         """True if a signature covers the body, and no SDK is at hand to sign another."""
         return False

@@ -52,6 +52,10 @@ class BotocoreRequest(HttpRequest):
         return type(self)(self.raw | {"body": to_json(body)}, self._client)
 
     @property
+    def timeout(self) -> float | None:
+        return self._client.meta.config.read_timeout if self._client else None
+
+    @property
     def credential(self) -> str:
         headers = [(name, str(value)) for name, value in self.raw["headers"].items()]
         if self._client is None:

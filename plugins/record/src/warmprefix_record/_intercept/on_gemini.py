@@ -31,6 +31,11 @@ class GeminiRequest(HttpRequest):
         return type(self)(dataclasses.replace(self.raw, data=body), self._api_client)
 
     @property
+    def timeout(self) -> float | None:
+        seconds: float | None = self.raw.timeout
+        return seconds
+
+    @property
     def credential(self) -> str:
         if self._api_client.api_key:
             return self._hash_credential(self.raw.headers.items(), None)

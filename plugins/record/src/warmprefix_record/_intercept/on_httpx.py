@@ -57,6 +57,11 @@ class HttpxRequest(HttpRequest):
         return self._hash_credential(self.raw.headers.items(), None if does_nothing else self._auth)
 
     @property
+    def timeout(self) -> float | None:
+        seconds: float | None = self.raw.extensions.get("timeout", {}).get("read")
+        return seconds
+
+    @property
     def signed(self) -> bool:
         if self.signed_by_sdk:
             return False

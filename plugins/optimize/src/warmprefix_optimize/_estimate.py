@@ -1,0 +1,111 @@
+"""What requests would have cost under `optimize`: the same learner plans each one, and nothing is changed."""
+
+import time
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import Any, NamedTuple
+
+from warmprefix import Usage
+from warmprefix.toolkit import Table, current_attempt, reports_reads
+from warmprefix_record import HttpRequest, HttpResponse
+
+from ._caching import Caching
+from ._failing_open import failing_open
+from ._prompt import Prompt
+from ._target import Json, Options, read_request
+
+_rewritten_owners = Table[bool](1024)
+
+
+class Estimate(NamedTuple):
+    """One request that was answered."""
+
+    api: str
+    """The name of its wire format."""
+    model: str
+    time: float
+    usage: Usage
+    """As the provider reported it."""
+    optimized: Usage
+    """The same with the reads and writes that the learner expects of its own markers."""
+
+
+class _Expected(NamedTuple):
+    """In bytes."""
+
+    size: int
+    added: int
+    """By notes and placeholders."""
+    read: int
+    written: dict[int, int] | None
+    """By lifetime. None where the server caches by itself."""
+
+
+def estimate(
+    request: HttpRequest, options: Options, on_estimate: Callable[[Estimate], object]
+) -> Generator[HttpRequest, Any, None]:
+    """An interceptor that sends the request as it came."""
+    caching = None
+    with failing_open():
+        found = None if current_attempt().managed else read_request(request, options)
+        if found:
+            caching = Caching(Prompt(*found, options, frozenset()))
+            report = partial(_report, caching.prompt.target.format, _expected(caching, found[1]), time.time())
+            caching.taken()  # At once, since a twin would have waited for it.
+    if caching is None:
+        return
+    response: HttpResponse = yield request
+    with failing_open():
+        if response.ok:
+            caching.follow(response, partial(report, on_estimate), checks_reads=False)
+        else:
+            caching.failed()
+
+
+def _expected(caching: Caching, given: Json) -> _Expected | None:
+    """None where `optimize` would change nothing."""
+    prompt, outline, plan = caching.prompt, caching.outline, caching.plan
+    if prompt.body() is not given:
+        _rewritten_owners.put(prompt.target.owner, True)
+    is_unknown = prompt.storage.continues and prompt.storage.held is None
+    if is_unknown or (prompt.marking is None and prompt.target.owner not in _rewritten_owners):
+        return None
+    read = outline.size_at(plan.read) if plan.read else 0
+    return _Expected(outline.size, prompt.added_size, read, plan.written() if prompt.marking else None)
+
+
+def _report(
+    api: Any, expected: _Expected | None, started: float, on_estimate: Callable[[Estimate], object], events: list[Json]
+) -> None:
+    reply = api.read_usage(events)
+    usage = optimized = reply.usage
+    first_pass = reply.prompt_usage or usage
+    if expected and first_pass.input_observed and (expected.written is not None or reports_reads(usage)):
+        optimized = _with_expected(usage, first_pass, expected)
+    on_estimate(Estimate(api.name, api.model, started, usage, optimized))
+
+
+def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected) -> Usage:
+    """Bytes become tokens at this request's own rate. Later passes, as after a server's tool, stay as they were."""
+    rate = first_pass.input_tokens / max(expected.size - expected.added, 1)
+    read = int(expected.read * rate)
+    by_ttl = dict(usage.cache_creation_by_ttl)
+    written = usage.cache_creation_input_tokens
+    if expected.written is None:
+        read = max(read, first_pass.cached_input_tokens)
+        written = max(written - (read - first_pass.cached_input_tokens), 0)
+        by_ttl = {}
+    else:
+        by_ttl = {seconds: int(size * rate) for seconds, size in expected.written.items()}
+        written += sum(by_ttl.values()) - first_pass.cache_creation_input_tokens
+    input_tokens = usage.input_tokens + round(expected.added * rate)
+    return usage.model_copy(
+        update={
+            "input_tokens": input_tokens,
+            "cached_input_tokens": usage.cached_input_tokens - first_pass.cached_input_tokens + read,
+            "cache_creation_input_tokens": written,
+            "cache_creation_by_ttl": by_ttl,
+            "cache_observed": True,
+            "cache_observed_input_tokens": input_tokens,
+        }
+    )

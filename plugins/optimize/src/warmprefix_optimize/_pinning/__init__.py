@@ -1,0 +1,5 @@
+"""Moving what changes in a system prompt behind the history. Every word that is sent is the request's own, or fixed."""
+
+from .pin import Pin
+
+__all__ = ["Pin"]
