@@ -256,3 +256,19 @@ def test_system_messages_that_the_model_does_not_see(send):
     beta = "mid-conversation-system-clear-at-2026-08-21"
     assert send(*fleeting, beta=beta).input_tokens == 51
     assert send(*fleeting, assistant(text(1)), HELLO, beta=beta).input_tokens == 3
+
+
+def test_a_cut_is_part_of_the_prefix(send):
+    send(user(text(600), text(600, **MARK)))
+    assert send(user(text(1200, **MARK))).cached_tokens == 0
+    assert send(user(text(500), text(700, **MARK))).cached_tokens == 0
+    assert send(user(text(600), text(600), text(5, **MARK))).cached_tokens == 1200
+
+
+def test_a_system_message_in_mid_history_is_part_of_the_prefix(send):
+    send(user(text(1000, **MARK)), system(text(50, **MARK)))
+    later = assistant(text(1)), user(text(1, **MARK))
+    assert send(user(text(1000)), system(text(50)), *later).cached_tokens == 1050
+    assert send(user(text(1000)), system(text(50, "else")), *later).cached_tokens == 1000
+    assert send(user(text(1000), text(50)), *later).cached_tokens == 1000
+    send(HELLO, assistant(text(1)), system(text(1)), refused="must follow a user turn")

@@ -269,3 +269,25 @@ def test_diagnostics_name_a_changed_service_tier(send):
     compared = {"comparison_response_id": send(HELLO).response["id"]}
     response = send(HELLO, service_tier="flex", prompt_cache_options=compared).response
     assert response["prompt_cache_diagnostics"]["reason"] == "service_tier_changed"
+
+
+def test_a_cut_is_part_of_the_prefix(send):
+    [tail] = marked("user", 600)["content"]
+    cut = {"role": "user", "content": [{"type": "input_text", "text": "word" * 600}, tail]}
+    send(cut, **EXPLICIT)
+    assert send(marked("user", 1200), **EXPLICIT).cached_tokens == 0
+    assert send(cut, HELLO, **EXPLICIT).cached_tokens == 1200
+
+
+def test_explicit_mode_reads_only_at_its_markers(send):
+    send(marked("user", 1100), **EXPLICIT)
+    assert send(say("user", 1100), marked("user", 10), **EXPLICIT).cached_tokens == 0
+    assert send(marked("user", 1100), HELLO, **EXPLICIT).cached_tokens == 1100
+
+
+def test_a_chain_carries_messages_but_not_instructions(send):
+    first = send(say("developer", 100), say("user", 10), instructions="rule" * 2000)
+    second = send(HELLO, previous_response_id=first.response["id"])
+    assert (second.input_tokens, second.cached_tokens) == (111 + first.output_tokens, 0)
+    third = send(HELLO, previous_response_id=second.response["id"], instructions="rule" * 2000)
+    assert third.cached_tokens == first.input_tokens

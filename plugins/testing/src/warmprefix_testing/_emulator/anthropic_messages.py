@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from . import anthropic_strict, servers
-from .anthropic_prompt import BINDING_BETA, PromptReader, output_format
+from .anthropic_prompt import BINDING_BETA, PromptReader, betas_of, output_format
+from .anthropic_threads import Thread
 from .claude import LIFETIMES
 from .handler import Context, EarlierRequest, Handler
 from .prompt import Difference
@@ -33,6 +34,10 @@ class Messages(Handler):
         super().__init__(context)
         self._on_bedrock = self.exchange.path.endswith(("/invoke", "/invoke-with-response-stream"))
         self._on_cloud = not self.exchange.path.endswith("/messages")
+        self._thread = None
+        if self.body.get("thread") is not None:
+            self._thread = Thread(context, betas_of(self), bedrock=self._on_bedrock)
+            self.body = self._thread.body
         self._reader = PromptReader(self, bedrock=self._on_bedrock)
         self._choice = (self.body.get("tool_choice") or {}).get("type")
         self._previous_id = (self.body.get("diagnostics") or {}).get("previous_message_id")
@@ -49,6 +54,11 @@ class Messages(Handler):
         default = "api_error" if refusal.status >= 500 else "invalid_request_error"
         kind = ERROR_TYPES.get(refusal.status, default)
         return {"type": "error", "error": {"type": kind, "message": refusal.message}}
+
+    def accept(self) -> None:
+        super().accept()
+        if self._thread:
+            self._thread.take_turn()
 
     def read(self) -> None:
         if self._on_bedrock and self.body.get("cache_control") and not self._reader.model.automatic_on_bedrock:
@@ -96,6 +106,8 @@ class Messages(Handler):
             self.memory.requests[self.credential, self.new_id("msg_")] = request
         if BINDING_BETA in self._reader.betas:
             message["input_transformations"] = self._reader.dropped_thinking
+        if self._thread:
+            self._thread.hold(message)
         return message
 
     def _content(self) -> list[Json]:

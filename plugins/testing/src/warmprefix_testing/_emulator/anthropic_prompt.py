@@ -49,6 +49,11 @@ def output_format(body: Json) -> Json | None:
     return config.get("format") or body.get("output_format")
 
 
+def betas_of(handler: Handler) -> set[str]:
+    in_header = handler.exchange.headers.get("anthropic-beta", "").split(",")
+    return {beta.strip() for beta in in_header}.union(handler.body.get("anthropic_beta") or ())
+
+
 def defines_tool(block: Json) -> bool:
     return bool(block["type"] == "tool_addition" and block["tool"]["type"] == "tool_definition")
 
@@ -65,8 +70,7 @@ class PromptReader:
         self._body = handler.body
         self._prompt = handler.prompt
         self.model = Claude(handler.exchange.model)
-        self.betas = {beta.strip() for beta in handler.exchange.headers.get("anthropic-beta", "").split(",")}
-        self.betas.update(self._body.get("anthropic_beta") or ())
+        self.betas = betas_of(handler)
         self.markers = Markers(merge_runs=not bedrock)
         self.dropped_thinking: list[Json] = []
         self._tools: dict[str, Json] = {}

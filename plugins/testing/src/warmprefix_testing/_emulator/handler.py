@@ -53,6 +53,9 @@ class Memory:
     gemini_caches: dict[str, GeminiCache] = field(default_factory=dict)
     requests: dict[tuple[str, str], EarlierRequest] = field(default_factory=dict)
     """By credential and response id."""
+    threads: dict[tuple[str, str], Json] = field(default_factory=dict)
+    """Anthropic's message threads, each as a whole request, by credential and the id of its last reply."""
+    continued_threads: set[tuple[str, str]] = field(default_factory=set)
     calls_with_reasoning: set[tuple[bytes, str]] = field(default_factory=set)
     """DeepSeek's calls that came with reasoning, by prompt hash and call id."""
     reasoning_owners: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
