@@ -5,17 +5,25 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import bills
+from . import bills, cpu, memory, pinning
+from .apis import APIS
+from .shapes import SHAPES
 from .traffic import SHARED, BrokenRun, read_sequences
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="programs", description="Print emulated input bills, in plain input tokens.")
+    parser = argparse.ArgumentParser(prog="programs", description="Print the emulated input bills of captured traffic.")
     parser.add_argument("file", type=Path, nargs="?", default=SHARED, metavar="FILE", help="captured traffic")
     parser.add_argument(
         "-k", "--only", action="append", metavar="TEXT", help="only the rows with this in their name; may be repeated"
     )
-    parser.add_argument("--limits", action="store_true", help="compare the computed limits with the given ones")
+    other = parser.add_argument_group("other tables").add_mutually_exclusive_group()
+    other.add_argument("--limits", action="store_true", help="the computed limits, beside the given ones")
+    other.add_argument(
+        "--pinning", nargs="?", const="anthropic", choices=APIS, help="changing system prompts under pin_system"
+    )
+    other.add_argument("--cpu", action="store_true", help="the CPU added to a large request")
+    other.add_argument("--memory", nargs="*", type=int, metavar="N", help="the memory kept after N conversations")
     return parser.parse_args(arguments)
 
 
@@ -27,6 +35,12 @@ def chosen(names: list[str], only: list[str] | None) -> list[str]:
 
 
 def report(given: argparse.Namespace) -> Iterator[str]:
+    if given.pinning:
+        return pinning.table(chosen(list(SHAPES), given.only), APIS[given.pinning])
+    if given.cpu:
+        return cpu.table(chosen(list(APIS), given.only))
+    if given.memory is not None:
+        return memory.table(given.memory or memory.TOTALS)
     by_name = {sequence.name: sequence for sequence in read_sequences(given.file)}
     sequences = [by_name[name] for name in chosen(list(by_name), given.only)]
     if given.limits:

@@ -4,6 +4,7 @@ Every prompt is cut at its line ends, from the model's minimum on. Each stretch 
 cheapest series of plain sends, writes and reads over the times at which its prefix is sent.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,9 +14,9 @@ from math import ceil, inf
 
 from warmprefix.toolkit import find_profile
 
-from .reading import Block, blocks_of
+from .reading import Block, blocks_of, history_of
 from .stage import READ_PRICE, WRITE_PRICES
-from .traffic import Sequence
+from .traffic import Json, Sequence
 
 BYTES_PER_TOKEN = 4
 MEDIA_TOKENS = 1000
@@ -42,8 +43,34 @@ def limit(sequence: Sequence) -> float:
 
 
 def whole_prompts(sequence: Sequence) -> Iterator[list[Block]]:
+    """Each request's blocks, with those that the server holds for it."""
+    held: dict[str, tuple[Json, list[Json]]] = {}  # By the reply's id: the fields that carry over, and the history.
     for request in sequence.requests:
-        yield list(blocks_of(request.body))
+        body = request.body
+        previous_id = body.get("previous_response_id") or (body.get("thread") or {}).get("previous_message_id")
+        fields, history = held.get(previous_id, ({}, []))
+        history = history + history_of(body)
+        body = body | fields | {"messages": history}
+        yield list(blocks_of(body))
+        if request.reply and "thread" in body:
+            fields = {"system": body.get("system"), "tools": body.get("tools")}
+            held[request.reply["id"]] = fields, [*history, message_of(request.reply)]
+        elif request.reply:
+            held[request.reply["id"]] = {}, history + items_of(request.reply)
+
+
+def message_of(reply: Json) -> Json:
+    content = [{"type": "text", "text": reply["text"]}]
+    for name, arguments, call_id in reply["tool_calls"]:
+        content.append({"type": "tool_use", "id": call_id, "name": name, "input": json.loads(arguments)})
+    return {"role": "assistant", "content": content}
+
+
+def items_of(reply: Json) -> list[Json]:
+    items = [{"role": "assistant", "content": reply["text"]}]
+    for name, arguments, call_id in reply["tool_calls"]:
+        items.append({"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments})
+    return items
 
 
 def stretches(blocks: list[Block], minimum: int) -> Iterator[tuple[bytes | None, int]]:

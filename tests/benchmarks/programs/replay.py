@@ -9,7 +9,7 @@ import httpx2
 from warmprefix_optimize import optimize
 from warmprefix_testing import Emulator, Turn
 
-from .reading import meaning_of
+from .reading import Block, meaning_of
 from .stage import bill, fresh_emulator, post
 from .traffic import BrokenRun, Json, Request, Sequence
 
@@ -54,6 +54,17 @@ def with_new_ids(body: Json, reply_ids: dict[str, str]) -> Json:
 
 
 def require_same_meaning(given: Json, sent: Json) -> None:
-    for expected, found in zip_longest(meaning_of(given), meaning_of(sent)):
+    theirs, ours = meaning_of(given), meaning_of(sent)
+    if given.get("previous_response_id") and len(ours) == len(theirs) + 2:
+        ours = without_added_message(ours, theirs)
+    for expected, found in zip_longest(theirs, ours):
         if expected != found:
             raise BrokenRun(f"The model reads other words or roles.\nGiven: {expected!r:.400}\nSent:  {found!r:.400}")
+
+
+def without_added_message(ours: list[Block], theirs: list[Block]) -> list[Block]:
+    """A chained request may gain one developer message, which withdraws instructions that the server stored."""
+    for index, block in enumerate(ours):
+        if block == Block("start", "developer") and ours[:index] + ours[index + 2 :] == theirs:
+            return theirs
+    return ours

@@ -25,7 +25,7 @@ class Request:
     headers: dict[str, str]
     body: Json
     reply: Json | None = None
-    """The `id`, `text` and `tool_calls` of the reply, where a server holds it for a later request."""
+    """Only where a server holds it: its `id`, `text` and `tool_calls`, each a name, JSON arguments and an id."""
 
 
 @dataclass(frozen=True)
