@@ -4,18 +4,18 @@
     {"engine": "q1",
      "gadgets": [{"label": "grep", "about": "Searches.", "takes": {...}}],
      "preamble": [{"words": "Be brief.", "keep_warm": true}],
-     "turns": [{"by": "person", "pieces": [{"words": "Hello"}], "keep_warm": true}]}
+     "turns": [{"by": "person", "pieces": [{"words": "Hello", "keep_warm": true}]}]}
 
     {"pieces": [{"words": "Hi."}], "ended": "done", "meter": {"fresh": 0, "recalled": 9, "kept": 4, "said": 2}}
 
-The server caches a prompt only up to a preamble block or a turn with `keep_warm`, for ten minutes. It takes three such
+The server caches a prompt only up to a piece with `keep_warm`, for ten minutes. It takes three such
 markers in a request.
 """
 
 from typing import Any
 
-from warmprefix import PromptCacheHint, Usage
-from warmprefix.toolkit import ModelProfile, ReplyUsage, WireFormat, find_profile, latest_fields
+from warmprefix import Usage
+from warmprefix.toolkit import Marking, ModelProfile, ReplyUsage, WireFormat, find_profile, latest_fields
 
 Json = dict[str, Any]
 
@@ -29,6 +29,14 @@ ANY_ENGINE = ModelProfile(
 )
 
 
+class KeepWarm(Marking):
+    def takes_marker(self, part: Json, message: Json | None) -> bool:
+        return message is not None
+
+    def marked(self, part: Json, seconds: int) -> list[Json]:
+        return [part | {MARKER: True}]
+
+
 class QuillFormat(WireFormat):
     name = "quill"
     paths = (r"/v1/compose$",)
@@ -36,6 +44,7 @@ class QuillFormat(WireFormat):
     tools_field = "gadgets"
     system_fields = ("preamble",)
     history_field = "turns"
+    parts_field = "pieces"
     text_fields = ("words", "pieces")
     marker_fields = (MARKER,)
     refusals = {"markers": MARKER}
@@ -49,24 +58,8 @@ class QuillFormat(WireFormat):
     def is_reply(self, message: Json) -> bool:
         return message["by"] == "engine"
 
-    def mark(self, body: Json, hint: PromptCacheHint) -> Json:
-        if not hint.enabled or "markers" in hint.refused:
-            return body
-        free = MOST_MARKERS - sum(MARKER in item for item in body.get("preamble", []) + body["turns"])
-        ends = [("turns", hint.current_end), ("preamble", len(body.get("preamble", []))), ("turns", hint.previous_end)]
-        for field, end in ends:
-            if free > 0 and end and MARKER not in body[field][end - 1]:
-                items = list(body[field])
-                items[end - 1] = items[end - 1] | {MARKER: True}
-                body = body | {field: items}
-                free -= 1
-        return body
-
-    def takes_note(self, message: Json) -> bool:
-        return message["by"] == "person"
-
-    def with_note(self, message: Json, note: str, in_result: bool) -> list[Json]:
-        return [message | {"pieces": [*message["pieces"], {"words": note}]}]
+    def marking(self, body: Json, refused: frozenset[str]) -> Marking | None:
+        return None if "markers" in refused else KeepWarm(lifetimes=(600,), budget=MOST_MARKERS)
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
         meter = latest_fields(events, "meter")

@@ -7,11 +7,10 @@ from contextlib import suppress
 
 from pydantic_core import to_json
 
-from warmprefix import PromptCacheHint
 from warmprefix.toolkit import BYTES_PER_TOKEN, Twin, digest
 from warmprefix_record import HttpResponse
 
-from ._layout import Layout
+from ._layout import Layout, usual_seconds
 from ._learner import Plan, Terms
 from ._prompt import Prompt
 from ._stored import Held
@@ -37,12 +36,12 @@ class Caching:
 
     def _terms(self) -> Terms:
         profile, marking, held = self._format.profile, self.prompt.marking, self.prompt.storage.held
-        usual = profile.lifetimes[0].seconds if profile.lifetimes else self._format.lifetime(PromptCacheHint())
+        usual = usual_seconds(self._format)
         read_price = _USUAL_READ_PRICE if profile.read_price is None else profile.read_price
         least_size = profile.min_cache_tokens * BYTES_PER_TOKEN
         if marking is None:
             # The server caches by itself. The plan then only says what is warm, for twins and estimates.
-            return Terms({usual: 1}, usual, read_price, least_size, _AUTOMATIC_ENTRIES)
+            return Terms({usual: 1}, read_price, least_size, _AUTOMATIC_ENTRIES)
 
         lifetimes = marking.lifetimes
         if self.prompt.storage.continues:
@@ -54,7 +53,6 @@ class Caching:
             prices = dict.fromkeys(prices, profile.lifetime(usual).write_price or _USUAL_WRITE_PRICE)
         return Terms(
             write_prices=prices,
-            usual_seconds=usual,
             read_price=read_price,
             least_size=least_size,
             budget=marking.budget,
@@ -62,6 +60,7 @@ class Caching:
             takes_cuts=marking.takes_cuts,
             outlives_read=marking.outlives_read,
             end_marker=marking.end_marker,
+            holds_markers=self.prompt.storage.is_thread,
         )
 
     def body(self, refused: frozenset[str]) -> Json:
@@ -82,7 +81,7 @@ class Caching:
         outline, plan = self.outline, self.plan
         entries = {digest(outline.key(at), plan.cuts_before(at)): outline.size_at(at) for at in plan.markers}
         lifetime = min(plan.markers.values(), default=0)
-        return Twin(self._format.profile, entries, lifetime, outline.size_at(plan.read) if plan.read else 0)
+        return Twin(self._format.profile, entries, lifetime, plan.read_size)
 
     def taken(self) -> None:
         self.plan.taken()
@@ -91,9 +90,10 @@ class Caching:
     def failed(self) -> None:
         self.plan.failed()
 
-    def follow(self, response: HttpResponse, *more: EventReader, checks_reads: bool = True) -> None:
-        """Learn from the reply as the caller reads it, where it has something to tell."""
-        readers = list(filter(None, [self.prompt.storage.keeper(self._held()), checks_reads and self._read_checker(), *more]))
+    def follow(self, response: HttpResponse, on_events: EventReader | None = None) -> None:
+        """Learn from the reply as the caller reads it. An estimate gives `on_events`: the reads are not its plan's."""
+        keeper = self.prompt.storage.keeper(self._held())
+        readers = list(filter(None, [keeper, on_events or self._read_checker()]))
 
         def on_end(read_events: Callable[[], list[Json]]) -> None:
             with suppress(Exception):  # Reading a reply must not fail for the caller.
@@ -108,7 +108,7 @@ class Caching:
         outline, plan, storage = self.outline, self.plan, self.prompt.storage
         in_head = [seconds for place, seconds in plan.markers.items() if place.block < outline.system_end]
         return Held(
-            key=outline.key_of(plan.end.block if plan.end else 0),
+            key=outline.key_of(outline.end.block if outline.end else 0),
             family=outline.family,
             program=outline.program,
             longest_seconds=storage.held.longest_seconds if storage.held else min(in_head, default=None),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from warmprefix import Usage
-from warmprefix.toolkit import Table, current_attempt, reports_reads
+from warmprefix.toolkit import Table, WireFormat, current_attempt, reports_reads
 from warmprefix_record import HttpRequest, HttpResponse
 
 from ._caching import Caching
@@ -57,7 +57,7 @@ def estimate(
     response: HttpResponse = yield request
     with failing_open():
         if response.ok:
-            caching.follow(response, partial(report, on_estimate), checks_reads=False)
+            caching.follow(response, partial(report, on_estimate))
         else:
             caching.failed()
 
@@ -70,12 +70,15 @@ def _expected(caching: Caching, given: Json) -> _Expected | None:
     is_unknown = prompt.storage.continues and prompt.storage.held is None
     if is_unknown or (prompt.marking is None and prompt.target.owner not in _rewritten_owners):
         return None
-    read = outline.size_at(plan.read) if plan.read else 0
-    return _Expected(outline.size, prompt.added_size, read, plan.written() if prompt.marking else None)
+    return _Expected(outline.size, prompt.added_size, plan.read_size, plan.written_sizes() if prompt.marking else None)
 
 
 def _report(
-    api: Any, expected: _Expected | None, started: float, on_estimate: Callable[[Estimate], object], events: list[Json]
+    api: WireFormat,
+    expected: _Expected | None,
+    started: float,
+    on_estimate: Callable[[Estimate], object],
+    events: list[Json],
 ) -> None:
     reply = api.read_usage(events)
     usage = optimized = reply.usage

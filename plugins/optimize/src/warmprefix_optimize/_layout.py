@@ -6,9 +6,10 @@ from collections import defaultdict
 from itertools import accumulate, chain
 from operator import attrgetter
 
-from warmprefix.toolkit import Marking, System, digest
+from warmprefix import PromptCacheHint
+from warmprefix.toolkit import Marking, Segment, System, WireFormat, digest
 
-from ._learner import Outline, Place, Plan
+from ._learner import Block, Outline, Place, Plan
 from ._prompt import Prompt
 from ._reading import NO_PART, Item, fixed_item
 from ._target import Json
@@ -17,7 +18,14 @@ _TOOLS = 1
 _SYSTEM = 3
 _NAMING_CHARACTERS = 200
 _DIGITS = re.compile(r"\d+")
+_LONGEST_FLAG_BYTES = 200
 _UNKNOWN_HELD_BYTES = 20_000
+
+
+def usual_seconds(api: WireFormat) -> int:
+    """The lifetime of a marker that states none."""
+    lifetimes = api.profile.lifetimes
+    return lifetimes[0].seconds if lifetimes else api.lifetime(PromptCacheHint())
 
 
 class Layout:
@@ -53,16 +61,16 @@ class Layout:
         api, prompt = self._api, self._prompt
         stubs = [api.with_parts(message, [api.text_part(".")]) for message in self._system]
         stub = api.with_tools(prompt.body(), prompt.tools.items[:1])
-        settings = [[prompt.target.owner], [], []]
+        settings: list[list[Segment]] = [[], [], []]
         passed = 0
         for segment in api.segments(api.join(stub, api.with_system_messages(prompt.system, stubs), [])):
             if segment.section != "settings":
                 passed = 1 if segment.section == "tools" else 2
             elif next(iter(segment.value)) in api.routing_settings:
-                settings[0].append(segment.hash)
+                settings[0].append(segment)
             else:
-                settings[passed].append(segment.hash)
-        return [fixed_item(repr(hashes).encode()) for hashes in settings]
+                settings[passed].append(segment)
+        return [_settings_item(prompt.target.owner, segments) for segments in settings]
 
     def _held_head(self) -> list[Item]:
         storage = self._prompt.storage
@@ -70,7 +78,7 @@ class Layout:
         name = repr((self._prompt.target.owner, storage.continues, storage.held)).encode()
         return [fixed_item(name, size), fixed_item(b"reply", reply_size)]
 
-    def _outline(self, blocks: list) -> Outline:
+    def _outline(self, blocks: list[Block]) -> Outline:
         prompt, api = self._prompt, self._api
         history, held = prompt.history, prompt.storage.held
         family = digest(prompt.target.owner, prompt.tools.hash)
@@ -87,6 +95,7 @@ class Layout:
             may_bind_thinking=api.profile.binds_thinking,
             has_thinking=any(map(attrgetter("has_thinking"), history.items)),
             has_tools=bool(prompt.tools.items),
+            is_agent=len(prompt.tools.items) > (not prompt.is_pinned),
             will_be_continued=prompt.storage.will_be_continued,
         )
         if prompt.storage.continues:
@@ -115,7 +124,9 @@ class Layout:
         starts = list(range(system_end - prompt.notes_in_system, system_end))
         for index, messages in prompt.note_carriers:
             given = [block.hash for block in prompt.given_items[index].blocks]
-            sent = [block.hash for item in prompt.history.items[messages.start : messages.stop] for block in item.blocks]
+            sent = [
+                block.hash for item in prompt.history.items[messages.start : messages.stop] for block in item.blocks
+            ]
             first = self._block_of(messages.start)
             starts += [first + number for number, each in enumerate(sent) if each not in given[number : number + 1]]
         return tuple(starts)
@@ -170,8 +181,8 @@ class Layout:
         markers = {}
         for place, seconds in plan.markers.items():
             own = self.outline.blocks[place.block].markers if not self.outline.is_cut(place) else ()
-            is_lengthened = own[-1:] == (0,) and seconds > plan.usual_seconds
-            is_left_to_server = place == plan.end and (marking.marks_end or marking.end_marker is not None)
+            is_lengthened = own[-1:] == (0,) and seconds > usual_seconds(self._api)
+            is_left_to_server = place == self.outline.end and (marking.marks_end or marking.end_marker is not None)
             if is_lengthened or not (own or is_left_to_server):
                 markers[place] = seconds
         return markers
@@ -195,3 +206,9 @@ class Layout:
                 end += any(map(self._api.is_marker, parts[end : end + 1]))
             marked[index:end] = pieces
         return marked
+
+
+def _settings_item(owner: int, segments: list[Segment]) -> Item:
+    """Only a long setting, such as an output schema, is text that the model reads."""
+    size = sum(segment.size for segment in segments if segment.size > _LONGEST_FLAG_BYTES)
+    return fixed_item(repr([owner, *(segment.hash for segment in segments)]).encode(), size)

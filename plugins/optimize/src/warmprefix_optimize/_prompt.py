@@ -46,6 +46,8 @@ class Prompt:
 
         without = without_thinking(api, self._given_history, self._thinking_end())
         self.has_dropped_thinking = bool(without)
+        self.note_carriers: list[tuple[int, range]] = []
+        """For each message that notes follow: its index as given, and the range of `history` that stands for it."""
         self._groups = self._with_notes(without | self._escaped(), notes)
         self.history = self._given_history.replaced(self._groups, self.reader)
         self.given_items = self._given_history.items
@@ -87,8 +89,6 @@ class Prompt:
         for index, texts in notes.items():
             carrier = groups.get(index, [messages[index]])
             groups[index] = self.target.format.with_notes([*messages[:index], *carrier], texts, self._refused)
-        self.note_carriers = []
-        """For each message that notes follow: its index as given, and the range of `history` that stands for it."""
         for index in sorted(notes):
             start = index + sum(len(group) - 1 for other, group in groups.items() if other < index)
             self.note_carriers.append((index, range(start, start + len(groups[index]))))

@@ -18,7 +18,6 @@ from ._target import Json
 NO_PART = -1
 
 _CHUNK = 16  # Messages that are serialised in one call, which costs more than a short message does.
-_LEAST_REMEMBERED_BYTES = 2048
 _FILE_BYTES = 1000 * BYTES_PER_TOKEN
 _ITEM_BYTES = 300
 _BLOCK_BYTES = 200
@@ -64,12 +63,12 @@ class Reader:
 
     def messages(self, messages: list[Json]) -> list[Item]:
         items: list[Item] = []
-        for start in range(0, len(messages), _CHUNK):
+        whole = len(messages) - len(messages) % _CHUNK
+        for start in range(0, whole, _CHUNK):
             chunk = messages[start : start + _CHUNK]
-            if len(chunk) == _CHUNK:
-                items += self._remembered(to_json(chunk), self._read_each, chunk)
-            else:
-                items += self._read_each(chunk)
+            items += self._remembered(to_json(chunk), self._read_chunk, chunk)
+        for message in messages[whole:]:
+            items += self._remembered(to_json(message), self._read_message, message)
         return items
 
     def tools(self, tools: list[Json]) -> Item:
@@ -84,15 +83,8 @@ class Reader:
             _items.put(key, items)
         return items
 
-    def _read_each(self, messages: list[Json]) -> list[Item]:
-        items: list[Item] = []
-        for message in messages:
-            spelling = to_json(message)
-            if len(spelling) < _LEAST_REMEMBERED_BYTES:
-                items += self._read_message(message)
-            else:
-                items += self._remembered(spelling, self._read_message, message)
-        return items
+    def _read_chunk(self, messages: list[Json]) -> list[Item]:
+        return [item for message in messages for item in self._read_message(message)]
 
     def _read_tools(self, tools: list[Json]) -> list[Item]:
         in_prefix = [(index, tool) for index, tool in enumerate(tools) if not self._api.is_deferred(tool)]
@@ -148,7 +140,7 @@ class Reader:
         if holds_markers and any(name in spelling for name in self._marker_names):
             markers = tuple(self._markers_within(fields))
             spelling = to_json(self._api.unmarked(fields))
-        size = len(spelling)
+        size = len(spelling) - spelling.count(b"\\") * holds_markers
         if holds_markers and any(name in spelling for name in self._media_names):
             size = self._size_with_files(fields)
         return Block(xxh3_64_digest(spelling, role), size, takes_marker, 0, markers)

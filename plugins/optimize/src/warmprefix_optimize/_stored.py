@@ -1,8 +1,9 @@
 """Requests that the server stores, so that a later one can continue them by an id."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
+
+from pydantic_core import to_json
 
 from warmprefix.toolkit import BYTES_PER_TOKEN, System, Table, digest, note_text
 
@@ -80,7 +81,7 @@ class Storage:
         if resends:
             self._learn("resends")
         # Moving it costs a running conversation its cache, so that waits for a miss.
-        key = digest(self._target.owner, repr(system.fields), history.hash(0, 1))
+        key = digest(self._target.owner, to_json(system.fields), history.hash(0, 1))
         is_running = resends and api.profile.caches_instructions and key in _in_place
         if self._knows("resends") and not self._knows("chains") and not is_running:
             return moved

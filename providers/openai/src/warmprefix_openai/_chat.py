@@ -13,8 +13,8 @@ from ._chat_stream import ChatCollector
 from ._dialects import Dialect
 from ._encoding import file_url, output_format, replayed_arguments
 from ._json import Json, without, without_nulls
-from ._placing import marked_items
 from ._mending import ChatMender, without_user_after_tool
+from ._placing import marked_items
 
 _RESERVED_OPTIONS = ("model", "messages", "stream")
 

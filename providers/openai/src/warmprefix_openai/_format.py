@@ -1,7 +1,7 @@
 """What the shapes of Responses and Chat Completions share."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from warmprefix import Config, PromptCacheHint
 from warmprefix.toolkit import CacheFallback, CacheUse, Marking, ModelProfile, Segment, System, WireFormat, find_profile

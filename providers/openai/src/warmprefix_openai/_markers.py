@@ -1,7 +1,7 @@
 """Placing cache markers on copies of the items of a body."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ._json import Json
 

@@ -2,14 +2,13 @@
 
 from itertools import chain
 
-from warmprefix import PromptCacheHint, Request
+from warmprefix import Request
 from warmprefix.toolkit import Boundaries
 
-from ._caching import MAX_BREAKPOINTS, SECONDS, Caching, cache_control
+from ._caching import Caching
 from ._json import Json
 from ._markers import (
     Place,
-    count_system_items,
     first_places,
     is_out_of_reach,
     last_place,
@@ -42,5 +41,3 @@ def marked_items(system: list[Json], groups: list[list[Json]], request: Request,
     for place in first_places(wanted, caching.marker_budget):
         put_marker(items, place, marker)
     return items
-
-

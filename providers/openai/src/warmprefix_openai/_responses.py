@@ -11,8 +11,8 @@ from ._client_tools import APPLY_PATCH, CUSTOM, SHELL, client_call_type, patch_o
 from ._dialects import Dialect
 from ._encoding import file_url, output_format, replayed_arguments
 from ._json import Json, without
-from ._placing import marked_items
 from ._mending import Mender, ResponsesMender, without_error_line
+from ._placing import marked_items
 from ._responses_format import ResponsesFormat
 from ._responses_replies import read_response
 from ._responses_stream import ResponsesCollector

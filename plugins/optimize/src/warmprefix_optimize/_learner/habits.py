@@ -1,19 +1,20 @@
 """What one program's requests have done so far: which kinds of place came back, and after how long."""
 
 from collections import deque
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from warmprefix.toolkit import Table
 
-import os
-_P = lambda n, d: float(os.environ.get(n, d))
-_FADE = _P("FADE", 0.96)
-_TRUST = _P("A", 1.0)
-_DOUBT = _P("B", 0.5)
-_QUICK_WAITS = _P("C", 0.5)
+_FADE = 0.96
+# A kind begins with these trials. Three that are lost then bring its odds under what a write needs.
+_TRUST = 1.0
+_DOUBT = 0.8
+_QUICK_WAITS = 0.5
 _MOST_BORROWED_TRIALS = 6
 _KEPT_WAITS = 32
+_TELLING_WAITS = 2
 _KEPT_PARTINGS = 4
 
 
@@ -32,7 +33,9 @@ class Kind(Enum):
     BEFORE_LAST_MESSAGE = auto()
     BEFORE_NOTE = auto()
     FIRST_END = auto()
-    """The end of a request that continues none that was seen."""
+    """The end of a request without a reply in it."""
+    OTHER_END = auto()
+    """The end of one whose history continues no request that was seen."""
     LATER_END = auto()
     NOTE_END = auto()
 
@@ -42,11 +45,17 @@ class Kind(Enum):
         return self in (Kind.TOOLS, Kind.SYSTEM, Kind.BEFORE_CLOCK, Kind.FORK)
 
 
+ENDS = (Kind.FIRST_END, Kind.OTHER_END, Kind.LATER_END)
+
+
 class Tail(NamedTuple):
     """The part of a request that the next one did not repeat: whole blocks, and lines of the block before them."""
 
     blocks: int
     lines: int
+
+    def is_like(self, other: "Tail") -> bool:
+        return self.lines == other.lines and (self.lines > 0 or self.blocks == other.blocks)
 
 
 class _Count(NamedTuple):
@@ -56,11 +65,26 @@ class _Count(NamedTuple):
     back: float = 0
 
 
+class Waits(NamedTuple):
+    """How long some places took to come back."""
+
+    seconds: tuple[float, ...]
+
+    @property
+    def weight(self) -> float:
+        return len(self.seconds) + _QUICK_WAITS
+
+    def share_within(self, lifetime: float) -> float:
+        return (sum(wait < lifetime for wait in self.seconds) + _QUICK_WAITS) / self.weight
+
+
 class Habits:
-    def __init__(self, family: "Habits | None" = None) -> None:
+    def __init__(self, began: float, family: "Habits | None" = None) -> None:
+        self.began = began
         self._counts: dict[Kind, _Count] = {}
-        self._waits = {is_shared: deque[float](maxlen=_KEPT_WAITS) for is_shared in (False, True)}
-        self._family = family
+        self._waits: dict[Kind | bool, deque[float]] = {}
+        """By kind, and by whether the place is shared."""
+        self.family = family
         self._tails = deque[tuple[Tail, bool]](maxlen=_KEPT_PARTINGS)
         self.replays_thinking = False
         if family:
@@ -74,33 +98,36 @@ class Habits:
         trust = _TRUST if is_trusted else 0
         return (min(back, sent) + trust) / (sent + _TRUST + _DOUBT)
 
-    def share_within(self, kind: Kind, seconds: float) -> float:
-        """Of the waits for such places, the share that an entry of this lifetime would outlast."""
-        waits = tuple(self._waits[kind.is_shared])
-        if not waits and self._family:
-            return self._family.share_within(kind, seconds)
-        return (sum(wait < seconds for wait in waits) + _QUICK_WAITS) / (len(waits) + _QUICK_WAITS)
+    def waits(self, kind: Kind, *, is_shared: bool) -> Waits:
+        """Those of all shared places, or of all others. An end that soon goes, as in a sliding window, has its own."""
+        alike = tuple(self._waits.get(is_shared) or self._waits.get(not is_shared) or ())
+        if not alike and self.family:
+            return self.family.waits(kind, is_shared=is_shared)
+        own = tuple(self._waits.get(kind, ())) if kind in (Kind.OTHER_END, Kind.NOTE_END) else ()
+        return Waits(own if len(own) >= _TELLING_WAITS else alike)
 
-    def sent(self, kind: Kind) -> None:
-        sent, back = self._counts.get(kind, _Count())
-        self._counts[kind] = _Count(sent * _FADE + 1, back * _FADE)
+    def sent(self, kinds: Iterable[Kind]) -> None:
+        for kind in kinds:
+            sent, back = self._counts.get(kind, _Count())
+            self._counts[kind] = _Count(sent * _FADE + 1, back * _FADE)
 
-    def withdrawn(self, kind: Kind) -> None:
-        sent, back = self._counts.get(kind, _Count())
-        self._counts[kind] = _Count(max(sent - 1, 0), back)
+    def withdrawn(self, kinds: Iterable[Kind]) -> None:
+        for kind in kinds:
+            sent, back = self._counts.get(kind, _Count())
+            self._counts[kind] = _Count(max(sent - 1, 0), back)
 
-    def came_back(self, kind: Kind) -> None:
-        sent, back = self._counts.get(kind, _Count())
-        self._counts[kind] = _Count(sent, min(back + 1, sent))
+    def came_back(self, kinds: Iterable[Kind]) -> None:
+        for kind in kinds:
+            sent, back = self._counts.get(kind, _Count())
+            self._counts[kind] = _Count(sent, min(back + 1, sent))
 
-    def waited(self, seconds: float, *, is_shared: bool) -> None:
-        self._waits[is_shared].append(seconds)
-        if self._family:
-            self._family.waited(seconds, is_shared=is_shared)
+    def waited(self, seconds: float, classes: Iterable[Kind | bool]) -> None:
+        for each in classes:
+            self._waits.setdefault(each, deque(maxlen=_KEPT_WAITS)).append(seconds)
 
     def parted(self, tail: Tail, *, is_short: bool) -> None:
         """A tail that is longer than what it left may be chance, so it counts only when it is seen again."""
-        is_regular = is_short or any(tail == earlier for earlier, _ in tuple(self._tails))
+        is_regular = is_short or any(tail.is_like(earlier) for earlier, _ in tuple(self._tails))
         self._tails.append((tail, is_regular))
 
     def tail(self) -> Tail | None:
@@ -112,7 +139,7 @@ class Habits:
 _habits = Table[Habits](1024)
 
 
-def habits_of(program: int, family: int) -> tuple[Habits, tuple[int, ...]]:
+def habits_of(program: int, family: int, now: float) -> tuple[Habits, tuple[int, ...]]:
     """The program's habits, and the keys of those that this request counts for.
 
     A program begins with what came of its family's first requests. So one whose first line is always new learns too.
@@ -120,9 +147,9 @@ def habits_of(program: int, family: int) -> tuple[Habits, tuple[int, ...]]:
     habits = _habits.get(program)
     counted: tuple[int, ...] = (program,)
     if habits is None:
-        of_family = _habits.get(family) or Habits()
+        of_family = _habits.get(family) or Habits(now)
         _habits.put(family, of_family)
-        habits = Habits(of_family)
+        habits = Habits(of_family.began, of_family)
         counted = (program, family)
     _habits.put(program, habits)
     return habits, counted

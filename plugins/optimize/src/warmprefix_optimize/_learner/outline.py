@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, compress, count
 from operator import attrgetter
 from typing import NamedTuple
@@ -61,7 +62,10 @@ class Outline:
     """Whether the model's thinking is valid only behind the very blocks that it was made with."""
     has_thinking: bool = False
     has_tools: bool = False
+    is_agent: bool = False
+    """Whether a first request is likely to be followed by a second step."""
     will_be_continued: bool = False
+    """Whether the server will hold it for a later request."""
     held_key: int | None = None
     """If the first block stands for a history that the server holds: the key under which that was sent."""
     _lines: dict[int, list[bytes]] = field(default_factory=dict, init=False)
@@ -73,6 +77,19 @@ class Outline:
     @property
     def size(self) -> int:
         return self._starts[-1]
+
+    @cached_property
+    def end(self) -> Place | None:
+        """The last place that takes a marker."""
+        return self.markable_before(len(self.blocks))
+
+    @property
+    def has_bound_thinking(self) -> bool:
+        return self.has_thinking and self.may_bind_thinking
+
+    @property
+    def has_replies(self) -> bool:
+        return self.previous_end > self.system_end
 
     def size_at(self, place: Place) -> int:
         return self._starts[place.block] + place.offset
@@ -156,7 +173,9 @@ class Outline:
         return None
 
     def is_blank_between(self, first: Place, second: Place) -> bool:
-        return first.block == second.block and _is_blank(self.text_of(first.block)[first.offset : second.offset])
+        if first.block != second.block:
+            return False
+        return _is_blank(self.text_of(first.block)[first.offset : second.offset])
 
 
 def _is_blank(text: bytes) -> bool:

@@ -83,7 +83,7 @@ class Past:
     """What is known of one prompt."""
 
     def __init__(self, outline: Outline) -> None:
-        self._outline = outline
+        self.outline = outline
         self._replaced: dict[int, _Sign | None] = {}
         self._new_prefixes: list[int] = []
         self.known_blocks = 0
@@ -93,7 +93,7 @@ class Past:
         """How much more the request had that it was last seen in."""
         self.tail_is_short = False
         self.cuts: tuple[Place, ...] = ()
-        """Those of that request."""
+        """Those that the known blocks were last sent with."""
         self.prefixes: dict[Place, Prefix] = {}
 
         self._follow_blocks()
@@ -101,9 +101,11 @@ class Past:
             self._follow_lines(self.known_blocks)
         if self.prefixes and (self.seen is None or max(self.prefixes) > self.seen):
             self.seen, self.tail = max(self.prefixes), None
+        self.is_continued = self.seen is not None and self.prefix_at(self.seen).is_an_end
+        """Whether it extends a whole earlier prompt."""
 
     def _follow_blocks(self) -> None:
-        outline = self._outline
+        outline = self.outline
         for block in _signed_blocks(0, len(outline.blocks)):
             sign = _signs.get(outline.key_of(block))
             if sign:
@@ -111,6 +113,7 @@ class Past:
                 self.seen = outline.end_of(block)
                 self.look_up(self.seen)
                 self._take(sign.trail)
+                self.cuts = tuple(cut for cut in sign.trail.cuts if cut.block <= block and outline.key(cut) is not None)
                 dropped = sign.trail.length - self.known_blocks
                 if self.known_blocks > outline.system_end and dropped > 0:
                     self.tail = Tail(dropped, 0)
@@ -118,7 +121,7 @@ class Past:
                 return
 
     def _follow_lines(self, block: int) -> None:
-        outline = self._outline
+        outline = self.outline
         hashes = outline.line_hashes(block)
         sign = next(filter(None, map(_signs.get, self._line_keys(block, hashes))), None)
         if sign is None:
@@ -134,29 +137,40 @@ class Past:
 
     def _line_keys(self, block: int, hashes: bytes) -> list[int]:
         """From the most lines. Each has half as many again as the next, so any two texts meet at the same counts."""
-        role = self._outline.blocks[block].role.to_bytes(8)
+        role = self.outline.blocks[block].role.to_bytes(8)
         keys, lines = [], 1
         while lines * _LINE_BYTES <= len(hashes):
-            keys.append(self._outline.key_after(block, role + hashes[: lines * _LINE_BYTES]))
+            keys.append(self.outline.key_after(block, role + hashes[: lines * _LINE_BYTES]))
             lines += max(lines // 2, 1)
         return keys[::-1]
 
     def _take(self, trail: Trail) -> None:
-        self.cuts = trail.cuts
         for place, key in trail.places:
-            if place not in self.prefixes and self._outline.key(place) == key:
+            if place not in self.prefixes and self.outline.key(place) == key:
                 self.prefixes[place] = _prefixes.get(key) or Prefix(key)
+
+    @property
+    def unseen_end(self) -> Place | None:
+        """Where the request before this one ended, if that was not seen here."""
+        outline = self.outline
+        place = outline.markable_before(outline.previous_end)
+        return place if place and place.block >= max(self.known_blocks, outline.system_end) else None
+
+    def entries(self, now: float) -> dict[Place, Entry]:
+        """Those that are alive, in cache order."""
+        entries = ((place, self.prefixes[place].entry) for place in sorted(self.prefixes))
+        return {place: entry for place, entry in entries if entry and entry.expires > now}
 
     def look_up(self, place: Place) -> None:
         """Add a place that no trail has led to, if it is known."""
-        key = None if place in self.prefixes else self._outline.key(place)
+        key = None if place in self.prefixes else self.outline.key(place)
         prefix = None if key is None else _prefixes.get(key)
         if prefix:
             self.prefixes[place] = prefix
 
     def prefix_at(self, place: Place) -> Prefix:
         if place not in self.prefixes:
-            key = self._outline.key(place)
+            key = self.outline.key(place)
             assert key is not None
             self.prefixes[place] = _prefixes.get(key) or Prefix(key)
         return self.prefixes[place]
@@ -168,7 +182,7 @@ class Past:
         _prefixes.put(prefix.key, prefix)
 
     def leave_trail(self, places: Iterable[Place], cuts: tuple[Place, ...]) -> None:
-        outline = self._outline
+        outline = self.outline
         places = list(places)
         for place in places:
             self.keep(place)
@@ -186,7 +200,7 @@ class Past:
 
     def _new_texts(self) -> list[int]:
         """Those in which a later request is likeliest to part: the first, and the last few."""
-        outline = self._outline
+        outline = self.outline
         new = range(self.known_blocks, len(outline.blocks))
         texts = [block for block in sorted({*new[:_DENSE_START], *new[-_DENSE_START:]}) if outline.blocks[block].role]
         chosen = {*texts[:2], *texts[2 - _MOST_INDEXED_TEXTS :]}

@@ -105,7 +105,7 @@ class Lines:
 
 
 def _split(text: str) -> list[str]:
-    lines = []
+    lines: list[str] = []
     for line in text.splitlines(keepends=True):
         if len(line) > _LONG_LINE:
             lines += filter(None, _SENTENCE_END.split(line))

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from warmprefix.toolkit import System, Table, digest
 
-from .._history import Groups, History
+from .._history import History
 from .._key import current_key
-from .._target import Json, Target
+from .._target import Target
 from . import runs
 from .lines import WORDING_SIZE, Lines, Span
 
@@ -51,6 +51,10 @@ def _size_of(layouts: _Layouts) -> int:
     return sum(_LAYOUT_BYTES + sum(map(len, layout.skeleton)) for layout in layouts)
 
 
+def _hash(note: str) -> int:
+    return digest(note.encode())
+
+
 _layouts = Table[_Layouts](24 * 2**20, size_of=_size_of)
 _seen_texts = Table[bool](8192)
 
@@ -66,6 +70,9 @@ class Pin:
         self._earlier: _Layout | None = None
         self._spans: list[Span] = []
         self._guessed: list[Span] = []
+        self._notes: list[_Note] = []
+        self.notes_in_system = 0
+        """How many parts at the system prompt's end are notes."""
         if self._lines.lines:
             self._find_runs(guesses=guesses)
 
@@ -102,8 +109,7 @@ class Pin:
         self._spans = runs.merged(borrowed + self._guessed, self._lines)
 
     def _borrow(self) -> list[Span]:
-        layouts = _layouts.get(self._program) or ()
-        closest = self._closest(layouts)
+        closest = self._closest(_layouts.get(self._program) or ())
         if closest is None:
             return []
         fixed_size = runs.held_size(closest.skeleton, self._lines)
@@ -119,15 +125,14 @@ class Pin:
 
     def _is_foreign(self, layout: _Layout, spans: list[Span] | None) -> bool:
         """Whether this is another agent's prompt, which is better sent as it is."""
-        size = self._lines.size()
+        lines = self._lines
+        size = lines.size()
         if spans is None:
-            held = runs.held_size(layout.skeleton, self._lines)
+            held, size = runs.held_size(layout.skeleton, lines), max(size, layout.size)
         else:
             known = {note.text_hash for note in layout.notes}
-            changed = [span for number, span in enumerate(spans) if digest(self._lines.note(number, span)) not in known]
-            held = size - sum(map(self._lines.size, changed))
-        if spans is None:
-            size = max(size, layout.size)
+            changed = [span for each, span in enumerate(spans) if _hash(lines.note(each, span)) not in known]
+            held = size - sum(map(lines.size, changed))
         return size - held > _LEAST_FOREIGN_SIZE and held < _LEAST_HELD * size
 
     def _earlier_keys(self) -> Iterator[Hashable]:
@@ -156,7 +161,7 @@ class Pin:
         return self._lines.without(self._spans, in_system, as_parts=as_parts), following
 
     def _place(self, span: Span, text: str, refused: frozenset[str]) -> _Note:
-        text_hash = digest(text)
+        text_hash = _hash(text)
         earlier = self._earlier.notes if self._earlier else ()
         standing = next((note for note in earlier if note.text_hash == text_hash), None)
         if standing and self._still_fits(standing, refused):
@@ -166,7 +171,7 @@ class Pin:
         is_guess = any(span[0] <= start and end <= span[1] for start, end in self._guessed)
         position = _IN_SYSTEM
         if has_changed or not (is_guess or digest(self._target.owner, text_hash) in _seen_texts):
-            position = self._last_position(text, refused)
+            position = self._last_position(refused)
         return _Note(text_hash, position, self._history.hash(0, position))
 
     def _still_fits(self, note: _Note, refused: frozenset[str]) -> bool:
@@ -174,7 +179,7 @@ class Pin:
             return False
         return note.position == _IN_SYSTEM or self._takes_note(note.position, refused)
 
-    def _last_position(self, text: str, refused: frozenset[str]) -> int:
+    def _last_position(self, refused: frozenset[str]) -> int:
         positions = reversed(range(1, len(self._history) + 1))
         return next((position for position in positions if self._takes_note(position, refused)), _IN_SYSTEM)
 
@@ -194,9 +199,6 @@ class Pin:
             return 0
         is_same = earlier.skeleton == self._skeleton and earlier.notes == tuple(self._notes)
         return earlier.changed_at if is_same else len(self._history)
-
-    _notes: list[_Note] = []
-    notes_in_system = 0
 
     def remember(self) -> None:
         """Say that the server has taken the request."""

@@ -17,9 +17,11 @@ _RUN = -1
 _MOST_CLOCKS = 3
 _MOST_RUNS = 4
 _SHORT_LIST = 1500
+_LARGEST_PARAGRAPH = 0.5
 _SHORT_GAP = 40
 _MOST_COMPARED_LINES = 1000
 _CLOCK = re.compile(TIME_OF_DAY)
+_BORDER = re.compile(r"\s*(#+ .*|</?[\w -]+>)?\s*$")
 _BULLET = re.compile(r"\s*([-*•+|]|\[.\]|(?=\d+[.)])|[^\W\d]+ ?(?=\d+[:.)]))")
 
 
@@ -68,13 +70,20 @@ def learn(skeleton: Skeleton, lines: Lines) -> list[Span]:
     """The runs so far, and those that have changed now."""
     differences = list(_differences(skeleton, lines))
     earlier = [span for span, was_run in differences if was_run]
-    spans = []
-    for span, _ in differences:
-        # The rest of a list is likely to change next, and each new run costs a miss.
-        whole = _list_around(span, lines.lines)
-        has_changed_before = any(other != span and whole[0] <= other[1] and other[0] <= whole[1] for other in earlier)
-        spans.append(whole if has_changed_before or lines.size(whole) < _SHORT_LIST else span)
-    return merged(spans, lines)
+    return merged([_widened(span, earlier, lines) for span, _ in differences], lines)
+
+
+def _widened(span: Span, earlier: list[Span], lines: Lines) -> Span:
+    """What stands around a change is likely to change next, and each new run costs a miss."""
+
+    def has_changed_before(around: Span) -> bool:
+        return any(other != span and around[0] <= other[1] and other[0] <= around[1] for other in earlier)
+
+    paragraph = _paragraph_around(span, lines.lines)
+    if has_changed_before(paragraph) and lines.size(paragraph) < _LARGEST_PARAGRAPH * lines.size():
+        return paragraph
+    whole_list = _list_around(span, lines.lines)
+    return whole_list if has_changed_before(whole_list) or lines.size(whole_list) < _SHORT_LIST else span
 
 
 def merged(spans: list[Span], lines: Lines) -> list[Span]:
@@ -109,6 +118,16 @@ def _differences(skeleton: Skeleton, lines: Lines) -> Iterator[tuple[Span, bool]
 def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
+
+
+def _paragraph_around(span: Span, lines: list[str]) -> Span:
+    """Up to a blank line, a heading or a tag."""
+    start, end = span
+    while start > 0 and not _BORDER.match(lines[start - 1]):
+        start -= 1
+    while end < len(lines) and not _BORDER.match(lines[end]):
+        end += 1
+    return start, end
 
 
 def _list_around(span: Span, lines: list[str]) -> Span:
