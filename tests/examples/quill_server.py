@@ -30,7 +30,8 @@ class Quill:
         if path != "/v1/compose":
             return 404, {"trouble": "No such path."}
         prompt, marked = body["engine"], []
-        for item in [*body.get("gadgets", []), *body.get("preamble", []), *body["turns"]]:
+        pieces = [piece | {"by": turn["by"]} for turn in body["turns"] for piece in turn["pieces"]]
+        for item in [*body.get("gadgets", []), *body.get("preamble", []), *pieces]:
             prompt += json.dumps({name: value for name, value in item.items() if name != MARKER})
             if item.get(MARKER):
                 marked.append(prompt)

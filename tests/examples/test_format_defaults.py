@@ -24,16 +24,14 @@ def test_a_marker_that_is_an_item_marks_the_segment_before_it():
     assert api.cache_use(marked, api.segments(marked)).markers == {2: 300, 4: 300}
 
 
-def test_system_text_is_read_under_the_formats_own_names():
+def test_a_system_prompt_is_rewritten_under_the_formats_own_names():
     api = Bare("one")
+    system, _ = api.split({"preamble": "a", "messages": []})
+    [message] = api.system_messages(system)
+    assert api.parts(message) == [{"words": "a"}]
 
-    def text(preamble):
-        system, _ = api.split({"preamble": preamble, "messages": []})
-        return api.system_text(system)
-
-    assert text("a") == text({"words": "a"}) == "a"
-    assert text([{"words": "a"}, {"stop_here": {}}, "b"]) == "a\n\nb"
-    assert text([{"words": "a"}, {"picture": "b"}]) is None
+    longer = api.with_parts(message, [*api.parts(message), api.text_part("b")])
+    assert api.with_system_messages(system, [longer]).fields == {"preamble": [{"words": "a"}, {"words": "b"}]}
 
 
 def test_a_body_that_trips_another_format_is_still_recognised(monkeypatch):

@@ -4,6 +4,9 @@ import asyncio
 import json
 import re
 
+import httpx2
+
+from warmprefix_optimize import optimize
 from warmprefix_testing import Turn
 
 MODELS = {
@@ -13,10 +16,29 @@ MODELS = {
     "gemini": "gemini-3.8-flash",
 }
 APIS = list(MODELS)
+"""Those with an async client."""
+MODELS["bedrock"] = "us.anthropic.claude-sonnet-4-6"
+ALL_APIS = list(MODELS)
 TOOL_NAMES = ("edit", "grep", "read")
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "line": {"type": "integer"}}}
 CALL = Turn(tool_calls=[("grep", {"path": "a.py"})])
 THINK_AND_CALL = Turn(tool_calls=[("grep", {"path": "a.py"})], thinking="Let me look.")
+
+
+def optimized(path, body, **options):
+    """What `optimize` sends for a body."""
+    echo = httpx2.MockTransport(lambda request: httpx2.Response(200, content=request.content))
+    return optimize(httpx2.Client(transport=echo), **options).post(f"http://mock.invalid{path}", json=body).json()
+
+
+def bill(emulator, start=0):
+    """Of the input, as a share of its price without caching."""
+    exchanges = emulator.exchanges[start:]
+    total = sum(exchange.input_tokens for exchange in exchanges)
+    read = sum(exchange.cached_tokens for exchange in exchanges)
+    writes = [write for exchange in exchanges for write in exchange.written_by_ttl.items()]
+    surcharge = sum(tokens * (1 if seconds == 3600 else 0.25) for seconds, tokens in writes)
+    return (total - 0.9 * read + surcharge) / total
 
 
 def text_of(exchange):
@@ -25,15 +47,15 @@ def text_of(exchange):
 
 def notes_in(exchange):
     found = re.findall(r"<warmprefix-note>(.*?)</warmprefix-note>", text_of(exchange))
-    return [json.loads(f'"{note}"').strip() for note in found]
+    return [json.loads(f'"{note}"').strip().partition("\n")[2] for note in found]
 
 
 def system_of(exchange):
     body = exchange.body
     if "systemInstruction" in body:
         return body["systemInstruction"]["parts"][0]["text"]
-    system = body.get("system") or body.get("instructions") or body["messages"][0]["content"]
-    return system if isinstance(system, str) else system[0]["text"]
+    system = body.get("system") or body.get("instructions") or (body.get("messages") or body["input"])[0]["content"]
+    return system if isinstance(system, str) else "".join(block.get("text", "") for block in system)
 
 
 def tools_of(exchange):
@@ -51,13 +73,19 @@ class Agent:
         self.say(first)
 
     def say(self, text):
-        content = {"parts": [{"text": text}]} if self.api == "gemini" else {"content": text}
-        self.history.append({"role": "user", **content})
+        self.history.append(self.message("user", text))
+
+    def message(self, role, text):
+        if self.api == "gemini":
+            return {"role": role.replace("assistant", "model"), "parts": [{"text": text}]}
+        return {"role": role, "content": [{"text": text}] if self.api == "bedrock" else text}
 
     def step(self, system, tools=TOOL_NAMES, schema=SCHEMA, result="done", **options):
         if self.asynchronous:
             return asyncio.run(self.astep(system, tools, schema, result, **options))
         response = self.post(system, tools, schema, **options)
+        if self.api == "bedrock":
+            return self.history.extend(self._from_bedrock(response, result))
         return self.keep(list(response) if self.stream else [response], result)
 
     async def astep(self, system, tools=TOOL_NAMES, schema=SCHEMA, result="done", **options):
@@ -72,6 +100,12 @@ class Agent:
             models = (client.aio if self.asynchronous else client).models
             generate = models.generate_content_stream if self.stream else models.generate_content
             return generate(contents=self.history, config=config, **options)
+
+        if self.api == "bedrock":
+            specs = [{"toolSpec": {"name": name, "inputSchema": {"json": schema}}} for name in tools]
+            options |= {"toolConfig": {"tools": specs}} if specs else {}
+            system = [{"text": system}] if isinstance(system, str) else system
+            return client.converse(modelId=options.pop("model"), system=system, messages=self.history, **options)
 
         options["stream"] = self.stream
         if self.api == "anthropic":
@@ -119,6 +153,12 @@ class Agent:
             return [{"role": "assistant", "content": "".join(piece.get("content", "") for piece in pieces)}]
         results = [{"role": "tool", "tool_call_id": call["id"], "content": result} for call in calls]
         return [{"role": "assistant", "tool_calls": calls}, *results]
+
+    def _from_bedrock(self, response, result):
+        message = response["output"]["message"]
+        calls = [block["toolUse"]["toolUseId"] for block in message["content"] if "toolUse" in block]
+        results = [{"toolResult": {"toolUseId": call, "content": [{"text": result}]}} for call in calls]
+        return [message, *[{"role": "user", "content": results}] * bool(calls)]
 
     def _from_gemini(self, chunks, result):
         parts = [part for chunk in chunks for part in chunk["candidates"][0].get("content", {}).get("parts", ())]

@@ -10,7 +10,7 @@ from botocore.credentials import Credentials
 from google.oauth2.credentials import Credentials as GoogleCredentials
 
 from optimize.agents import Agent, notes_in
-from support import RULES, reads_all
+from support import RULES
 from warmprefix_optimize import optimize
 
 URL = "http://emulator.invalid"
@@ -44,8 +44,8 @@ def run_loop(emulator, kind, asynchronous):
 @pytest.mark.parametrize("asynchronous", [False, True])
 def test_a_clock_costs_no_cache(emulator, kind, asynchronous):
     run_loop(emulator, kind, asynchronous)
-    assert len(notes_in(emulator.exchanges[2])) == 2
-    assert reads_all(emulator)
+    assert notes_in(emulator.exchanges[2]) == ["The time is 09:02."]
+    assert emulator.exchanges[2].cached_tokens > 0.95 * emulator.exchanges[1].input_tokens
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
@@ -64,10 +64,10 @@ def test_bedrocks_signature_covers_the_rewritten_body(emulator, asynchronous):
 
 
 @pytest.mark.parametrize("kind", ["bedrock", "vertex", "gemini-vertex"])
-def test_streamed_and_whole_replies_link_although_their_paths_differ(emulator, kind):
+def test_streamed_and_whole_replies_share_what_is_learnt_although_their_paths_differ(emulator, kind):
     api, client = cloud_client(emulator, kind, asynchronous=False)
     agent = Agent(api, optimize(client, pin_system=True))
     for minute in range(3):
         agent.stream = minute != 1
-        agent.step(f"The time is 09:0{minute}.\n{RULES}")
-    assert len(notes_in(emulator.exchanges[2])) == 2
+        agent.step(f"This is step {minute}.\n{RULES}")
+    assert notes_in(emulator.exchanges[1]) == ["This is step 1."]

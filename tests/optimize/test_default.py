@@ -6,11 +6,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 
-from optimize.agents import APIS, MODELS, SCHEMA, Agent, notes_in, system_of, text_of, tools_of
-from support import ROOT, RULES, reads_all, start
-from warmprefix import ConfigError
+from optimize.agents import APIS, MODELS, SCHEMA, Agent, bill, notes_in, system_of, text_of, tools_of
+from support import ANTHROPIC, ROOT, RULES, reads_all, start
+from warmprefix import Config, ConfigError
+from warmprefix.toolkit import Twin
 from warmprefix_optimize import optimize
 from warmprefix_testing import Emulator
 
@@ -27,10 +29,6 @@ def ask(client, system, *messages, **options):
 
 def marked(text, marker=MARKER):
     return [{"type": "text", "text": text, "cache_control": marker}]
-
-
-def bill(emulator):
-    return sum(e.input_tokens - 0.95 * e.cached_tokens + 0.25 * e.written_tokens for e in emulator.exchanges)
 
 
 @each_api
@@ -129,21 +127,11 @@ def test_a_tuned_caller_pays_no_more(emulator, loop):
     assert bill(emulator) <= bill(plain)
 
 
-@pytest.mark.parametrize("changing", ["system", "document"])
-def test_what_never_comes_back_stops_being_written_until_it_does(emulator, changing):
-    client = optimize(emulator.client("anthropic"))
-    for number in [*range(8), 7, 7]:
-        text = f"{number}\n{RULES}"
-        ask(client, *((text, "Hi") if changing == "system" else ("Summarise.", text)))
-    assert [exchange.written_tokens > 0 for exchange in emulator.exchanges] == [True] * 4 + [False] * 4 + [True, False]
-    assert reads_all(emulator)
-
-
-def test_an_unpinned_clock_is_written_twice_and_then_only_the_tools_are_marked(emulator):
+def test_an_unpinned_clock_is_soon_left_unwritten(emulator):
     agent = Agent("anthropic", optimize(emulator.client("anthropic")))
-    for number in range(4):
+    for number in range(8):
         agent.step(f"Step {number}.\n{RULES}")
-    assert [text_of(exchange).count("cache_control") for exchange in emulator.exchanges] == [3, 3, 1, 1]
+    assert [exchange.written_tokens > 0 for exchange in emulator.exchanges] == [True] * 5 + [False] * 3
 
 
 def test_the_routing_key_outlasts_a_new_system_prompt_and_yields_to_the_callers(emulator):
@@ -172,6 +160,43 @@ def test_twins_wait_for_the_first(emulator, api, asynchronous):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda agent: agent.step(RULES), agents))
     assert [exchange.cached_tokens > 0 for exchange in emulator.exchanges] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("api", ["anthropic", "bedrock"])
+def test_twins_wait_at_the_callers_own_marker(emulator, api):
+    emulator.latency = 0.3
+    client = optimize(emulator.client(api))
+    system = marked(RULES) if api == "anthropic" else [{"text": RULES}, {"cachePoint": {"type": "default"}}]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: Agent(api, client, first=f"Task {number}").post(system, ()), range(4)))
+    assert sum(exchange.written_tokens > 1000 for exchange in emulator.exchanges) == 1
+
+
+@pytest.mark.parametrize(
+    ("api", "options", "config", "expected"),
+    [
+        ("anthropic", {"timeout": 1}, None, 0.5),
+        ("openai", {"timeout": httpx2.Timeout(60, read=3)}, None, 1.5),
+        ("openai-chat", {"timeout": None}, None, 10),
+        ("gemini", {}, Config(prompt_cache={"coalesce_seconds": 2}), 2),
+        ("bedrock", {}, Config(prompt_cache={"coalesce_seconds": 100}), 30),
+    ],
+)
+def test_a_twin_waits_for_half_the_callers_timeout_at_most(emulator, monkeypatch, api, options, config, expected):
+    waits = []
+    monkeypatch.setattr(Twin, "must_wait", True)
+    monkeypatch.setattr(Twin, "wait", lambda _, seconds: waits.append(seconds))
+    Agent(api, optimize(emulator.client(api), config=config)).post(RULES, **options)
+    assert waits == [expected]
+
+
+def test_so_does_a_conversation(emulator, monkeypatch):
+    waits = []
+    monkeypatch.setattr(Twin, "must_wait", True)
+    monkeypatch.setattr(Twin, "wait", lambda _, seconds: waits.append(seconds))
+    start(emulator, ANTHROPIC, options={"timeout": 3}).send("Hi")
+    start(emulator, ANTHROPIC, client=emulator.client("anthropic", timeout=4)).send("Hi")
+    assert waits == [1.5, 2]
 
 
 def test_twins_go_on_when_the_first_is_cancelled(emulator):

@@ -32,7 +32,7 @@ def test_a_refused_feature_is_dropped_and_remembered(emulator, api, field, async
     for minute in range(3):
         agent.step(at(minute))
     assert statuses(emulator) == [400, 200, 200, 200]
-    assert len(notes_in(emulator.exchanges[-1])) == 2
+    assert notes_in(emulator.exchanges[-1]) == ["The time is 09:02."]
 
 
 def test_a_refusal_is_not_remembered_if_the_retry_fails(emulator):
@@ -45,7 +45,7 @@ def test_a_refusal_is_not_remembered_if_the_retry_fails(emulator):
 
 
 @each_api
-def test_after_an_unknown_refusal_the_original_is_sent_and_pinned(emulator, caplog, api):
+def test_after_an_unknown_refusal_the_original_is_sent(emulator, caplog, api):
     agent = Agent(api, optimize(emulator.client(api), pin_system=True))
     agent.step(at(0))
     Agent(api, emulator.client(api)).step(at(0))
@@ -53,7 +53,7 @@ def test_after_an_unknown_refusal_the_original_is_sent_and_pinned(emulator, capl
     agent.step(at(1))
     assert (system_of(emulator.exchanges[-1]), notes_in(emulator.exchanges[-1])) == (at(1), [])
     agent.step(at(2))
-    assert (system_of(emulator.exchanges[-1]), len(notes_in(emulator.exchanges[-1]))) == (at(1), 1)
+    assert notes_in(emulator.exchanges[-1]) == ["The time is 09:02."]
     assert "took the original" in caplog.text
     caplog.clear()
 
@@ -86,17 +86,18 @@ def test_the_callers_own_error_reaches_it(emulator, api, status, times):
     assert len(emulator.exchanges) <= times
 
 
-def test_thinking_that_is_bound_to_a_forgotten_prefix_is_dropped_once(emulator):
+def test_thinking_that_is_bound_to_a_forgotten_prefix_is_dropped_once(emulator, caplog):
     emulator.respond = lambda _: THINK_AND_CALL
     agent = Agent("anthropic", optimize(emulator.client("anthropic"), pin_system=True))
     for minute in range(2):
         agent.step(at(minute))
     reset_memory()
-    for minute in range(2, 5):
-        agent.step(at(minute))
-    assert statuses(emulator) == [200, 200, 400, 200, 200, 200]
+    for _ in range(3):
+        agent.step(at(1))
+    assert statuses(emulator) == [200, 400, 200, 400, 200, 200, 200]
     assert text_of(emulator.exchanges[-1]).count('"signature"') == 2
     assert reads_all(emulator)
+    caplog.clear()
 
 
 def test_the_original_goes_without_thinking_that_is_bound_to_our_prefix(emulator, caplog):
@@ -105,8 +106,7 @@ def test_the_original_goes_without_thinking_that_is_bound_to_our_prefix(emulator
     agent.step(at(0))
     emulator.fail(400, "No.")
     agent.step(at(1))
-    agent.step(at(2))
-    assert statuses(emulator) == [200, 400, 400, 200, 200]
+    assert statuses(emulator) == [200, 400, 400, 200]
     assert system_of(emulator.exchanges[3]) == at(1)
     caplog.clear()
 

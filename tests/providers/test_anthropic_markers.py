@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from optimize.agents import optimized
 from providers.anthropic_support import call, last_markers, markers, text, thinking
 from support import ANTHROPIC, RULES, TOOLS, calling, reads_all, results, start
 from warmprefix import Config, Layer, Message, PromptCacheHint, Request, Text
@@ -166,7 +167,7 @@ def foreign_body(**fields):
     body = {
         "model": "claude-opus-5-5",
         "max_tokens": 100,
-        "tools": [{"name": "grep", "input_schema": {"type": "object"}}],
+        "tools": [{"name": "grep", "description": RULES, "input_schema": {"type": "object"}}],
         "system": RULES,
         "messages": [{"role": "user", "content": "hi"}],
     }
@@ -188,7 +189,12 @@ def result(*content):
             {"system 0": "5m", "system 1": "5m", "system 2": "5m", "message 0": "5m"},
         ),
         (
-            {"tools": [SEARCH, {"name": "grep", "input_schema": {"type": "object"}, "defer_loading": True}]},
+            {
+                "tools": [
+                    SEARCH | {"description": RULES},
+                    {"name": "grep", "input_schema": {"type": "object"}, "defer_loading": True},
+                ]
+            },
             {"tool 0": "5m", "system 0": "5m", "message 0": "5m"},
         ),
     ],
@@ -196,7 +202,7 @@ def result(*content):
 def test_marking_another_programs_body(emulator, fields, expected):
     body = foreign_body(**fields)
     original = copy.deepcopy(body)
-    marked = FORMAT.mark(body, PromptCacheHint(current_end=1))
+    marked = optimized("/v1/messages", body)
     assert markers(marked) == expected
     assert body == original
     assert fingerprint(FORMAT.segments(marked)) == fingerprint(FORMAT.segments(body))
@@ -211,7 +217,7 @@ def test_markers_inside_another_programs_results_count():
         {"role": "assistant", "content": [thinking(), call()]},
         {"role": "user", "content": [result(*[text("Found.", **MARKER)] * 3)]},
     ]
-    marked = FORMAT.mark(foreign_body(messages=messages), PromptCacheHint(current_end=3))
+    marked = optimized("/v1/messages", foreign_body(messages=messages))
     assert markers(marked) == {"system 0": "5m"}
     assert json.dumps(marked).count("cache_control") == 4
 

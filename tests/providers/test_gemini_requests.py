@@ -7,6 +7,7 @@ import pydantic
 import pytest
 from google.genai import errors, types
 
+from optimize.agents import optimized
 from providers.gemini_support import Server, every_way, refusal, response, sdk_client, send
 from support import GEMINI, RULES, TOOLS, breaks, events, start
 from warmprefix import Config, ConfigError, Conversation, Layer, Message, PromptCacheHint, Request, Text, hookimpl
@@ -252,4 +253,4 @@ def test_every_spelling_of_a_body_has_the_same_segments():
     wire_format = GeminiAdapter(MODEL).wire_format
     assert fingerprint(wire_format.segments(loose)) == fingerprint(wire_format.segments(tidy))
     assert {segment.section for segment in wire_format.segments({"cachedContent": "c"})} == {"settings"}
-    assert wire_format.mark(loose, PromptCacheHint(current_end=1)) == loose
+    assert optimized(f"/v1beta/models/{MODEL}:generateContent", loose) == loose

@@ -1,12 +1,12 @@
 """Output formats, summaries, pings, checkpoints, prices, and markers on other people's bodies."""
 
-import copy
 import json
 
 import openai
 import pytest
 from pydantic import BaseModel
 
+from optimize.agents import optimized
 from support import CHAT, RESPONSES, RULES, TOOLS
 from warmprefix import Config, Conversation, Layer, Message, PromptCacheHint, ReplyError, Request, Text
 from warmprefix.toolkit import Overflow, fingerprint
@@ -202,14 +202,11 @@ def test_overflow_inside_a_200():
     assert adapter.overflow(caught.value) == Overflow()
 
 
-def foreign(model, *items, previous_end=0, **fields):
-    """Somebody else's body, marked. That may change neither the original nor the prompt."""
+def foreign(model, *items, **fields):
+    """Somebody else's body, marked. That may not change the prompt."""
     adapter = adapter_for(model)
     body = {"model": adapter.model, "input" if model.startswith("openai:") else "messages": list(items), **fields}
-    before = copy.deepcopy(body)
-    hint = PromptCacheHint(stable_prefix_key="ours", previous_end=previous_end, current_end=len(items))
-    marked = adapter.wire_format.mark(body, hint)
-    assert body == before
+    marked = optimized("/v1/responses" if "input" in body else "/v1/chat/completions", body)
     keyed = body | {"prompt_cache_key": marked["prompt_cache_key"]}
     assert fingerprint(adapter.wire_format.segments(marked)) == fingerprint(adapter.wire_format.segments(keyed))
     return marked
@@ -219,16 +216,15 @@ def said(role, text, **marker):
     return {"role": role, "content": [{"type": "text", "text": text, **marker}] if marker else text}
 
 
-SYSTEM = said("system", "Rules.")
+SYSTEM = said("system", RULES)
 
 
 @pytest.mark.parametrize("model", [RESPONSES, CHAT_56])
 def test_a_foreign_body_gets_the_breakpoints_that_the_automatic_one_lacks(emulator, model):
-    near = foreign(model, SYSTEM, said("user", "a"), said("user", "b"), previous_end=2)
-    far = foreign(model, SYSTEM, said("user", "a"), *[said("user", "b")] * 20, previous_end=2)
-    assert (list(markers(near)), list(markers(far))) == (["Rules."], ["Rules.", "a"])
-    assert far["prompt_cache_key"] == "ours"
-    assert adapter_for(model, emulator.client(model)).call(far).usage
+    marked = foreign(model, SYSTEM, said("user", "a"), said("assistant", "b"), said("user", "c"))
+    assert list(markers(marked)) == [RULES, "a"]
+    assert "prompt_cache_options" not in marked
+    assert adapter_for(model, emulator.client(model)).call(marked).usage
 
 
 def test_a_foreign_bodys_own_choices_stand():
@@ -244,10 +240,10 @@ def test_a_foreign_bodys_own_choices_stand():
 
 def test_cache_control_on_a_foreign_body_keeps_the_budget_and_the_order():
     short = {"type": "ephemeral"}
-    assert markers(foreign(CLAUDE, SYSTEM, said("user", "a"))) == {"Rules.": short, "a": short}
+    assert markers(foreign(CLAUDE, SYSTEM, said("user", "a"))) == {RULES: short, "a": short}
     around = foreign(CLAUDE, SYSTEM, said("user", "a", cache_control=HOUR), said("user", "b"))
-    assert markers(around) == {"Rules.": HOUR, "a": HOUR, "b": short}
-    assert markers(foreign(CLAUDE, SYSTEM, said("user", "a"), cache_control=HOUR)) == {"Rules.": HOUR}
+    assert markers(around) == {RULES: HOUR, "a": HOUR}
+    assert markers(foreign(CLAUDE, SYSTEM, said("user", "a"), cache_control=HOUR)) == {RULES: HOUR}
     tools = [{"type": "function", "function": {"name": name}, "cache_control": short} for name in "abc"]
     assert markers(foreign(CLAUDE, SYSTEM, said("user", "a"), tools=tools)) == {"a": short}
 
@@ -268,14 +264,12 @@ ODD_ITEMS = [
 @pytest.mark.parametrize("model", [RESPONSES, CLAUDE])
 def test_any_valid_body_is_cut_and_marked(model):
     items = ODD_ITEMS * 4
-    marked = foreign(model, *items, previous_end=len(ODD_ITEMS), tools=[{"type": "web_search"}], text=None)
+    marked = foreign(model, *items, tools=[{"type": "web_search"}], text=None)
     segments = adapter_for(model).wire_format.segments(marked)
     assert [segment.section for segment in segments].count("messages") == len(items)
 
 
-@pytest.mark.parametrize("fields", [{"input": "hi", "instructions": "Rules."}, {"prompt": {"id": "p"}}])
-def test_a_body_without_a_list_gets_only_the_key(fields):
-    adapter = adapter_for(RESPONSES)
-    marked = adapter.wire_format.mark(fields, PromptCacheHint(stable_prefix_key="ours"))
-    assert marked == fields | {"prompt_cache_key": "ours"}
-    assert adapter.wire_format.segments(marked)
+def test_a_body_without_a_list_keeps_its_shape():
+    body = {"model": "gpt-5.6-sol", "input": "hi", "instructions": "Rules."}
+    marked = optimized("/v1/responses", body)
+    assert marked == body | {"prompt_cache_key": marked["prompt_cache_key"]}

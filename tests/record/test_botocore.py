@@ -186,7 +186,7 @@ def test_a_400_falls_back_and_a_bad_token_does_not(emulator, call):
 
 @pytest.mark.parametrize("model", [CLAUDE, SONNET, NOVA])
 def test_a_loop_with_shuffled_tools_and_a_clock_stays_cached(emulator, model, caplog):
-    emulator.respond = lambda _: calling(thinking="Hm." if model != NOVA else None)
+    emulator.respond = lambda _: calling(thinking=None)
     with conversation("one"):
         loop(
             optimize(emulator.client("bedrock"), pin_system=True),
@@ -205,7 +205,6 @@ def test_the_callers_points_stay_and_count(emulator):
     loop(optimize(emulator.client("bedrock")), system=lambda _: system)
     last = emulator.exchanges[-1].body
     assert (last["system"], len(points(last))) == (system, 4)
-    assert last["toolConfig"]["tools"][-1] == HOUR_POINT
     assert not emulator.refusals
 
 

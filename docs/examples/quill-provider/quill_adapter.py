@@ -5,9 +5,20 @@ Conversation("quill:q1", client=httpx2.Client(base_url=...))
 
 from functools import cached_property
 
-from quill_format import Json, QuillFormat
+from quill_format import MARKER, Json, QuillFormat
 
-from warmprefix import Adapter, ConfigError, ConversationError, Message, Reply, Request, Text, ToolCall, hookimpl
+from warmprefix import (
+    Adapter,
+    ConfigError,
+    ConversationError,
+    Message,
+    PromptCacheHint,
+    Reply,
+    Request,
+    Text,
+    ToolCall,
+    hookimpl,
+)
 
 SPEAKERS = {"user": "person", "assistant": "engine"}
 STOP_REASONS = {"done": "stop", "gadget": "tool_calls", "full": "length"}
@@ -30,7 +41,8 @@ class QuillAdapter(Adapter):
         }
         if request.prewarm:
             body["most_said"] = 1
-        return self.wire_format.mark(body, request.prompt_cache)  # One turn for each message, so the hint's ends fit.
+        mark(body, request.prompt_cache)
+        return body
 
     def call(self, body: Json) -> Json:
         if self.client is None:
@@ -47,6 +59,15 @@ class QuillAdapter(Adapter):
             stop_reason=STOP_REASONS.get(raw["ended"], raw["ended"]),
             raw=raw,
         )
+
+
+def mark(body: Json, hint: PromptCacheHint) -> None:
+    """There is one turn for each message, so the hint's ends fit."""
+    if not hint.enabled or "markers" in hint.refused:
+        return
+    turns = [body["turns"][end - 1]["pieces"] for end in (hint.previous_end, hint.current_end) if end]
+    for pieces in filter(None, [body["preamble"], *turns]):
+        pieces[-1][MARKER] = True
 
 
 def encode_turn(message: Message) -> Json:

@@ -49,7 +49,8 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
     twin = _twin(state, adapter, planned)
     try:
         if twin.must_wait:
-            seconds = Twin.patience(state.setup.config, planned.request.options.get("timeout"))
+            timeout = planned.request.options.get("timeout") or getattr(adapter.client, "timeout", None)
+            seconds = Twin.patience(state.setup.config, timeout)
             yield Effect(partial(twin.wait, seconds), partial(twin.async_wait, seconds))
 
         if intent.kind != "prewarm" or _is_worth_warming(state, adapter, planned):

@@ -51,6 +51,9 @@ class Caching:
         if len(prices) == 1:
             # A lifetime that the user has chosen is paid for gladly, so only the usual price counts against it.
             prices = dict.fromkeys(prices, profile.lifetime(usual).write_price or _USUAL_WRITE_PRICE)
+        end, end_marker = self.outline.end, marking.end_marker
+        if marking.marks_end and end and self.outline.blocks[end.block].markers:
+            end_marker = lifetimes[0]  # The server's own counts beside the caller's.
         return Terms(
             write_prices=prices,
             read_price=read_price,
@@ -59,7 +62,7 @@ class Caching:
             reach=marking.reach,
             takes_cuts=marking.takes_cuts,
             outlives_read=marking.outlives_read,
-            end_marker=marking.end_marker,
+            end_marker=end_marker,
             holds_markers=self.prompt.storage.is_thread,
         )
 

@@ -98,10 +98,13 @@ class Reader:
         rest = {name: value for name, value in rest.items() if value and name not in api.marker_fields}
         first = [] if parts and rest.keys() <= {"role"} else [self._block(rest, takes_marker=self._marking is None)]
         item = self._item(first, list(enumerate(parts)), message)
-        is_reply = api.is_reply(message)
+        is_reply = self._is_reply(message)
         has_thinking = is_reply and api.signature_of(message) is not None
         is_forged = self._finds_forgeries and not is_reply and escaped(message) != message
         return [item._replace(has_thinking=has_thinking, is_forged=is_forged)]
+
+    def _is_reply(self, message: Json) -> bool:
+        return message.get("role") != "system" and self._api.is_reply(message)
 
     def _item(self, first: list[Block], parts: list[tuple[int, Json]], message: Json | None) -> Item:
         blocks, indexes = list(first), [NO_PART] * len(first)
@@ -124,7 +127,7 @@ class Reader:
         text = fields.get(self._text_field)
         if message is not None and fields.keys() == self._text_keys and isinstance(text, str):
             data = text.encode()
-            may_cut = marking is not None and marking.takes_cuts and takes_marker and not api.is_reply(message)
+            may_cut = marking is not None and marking.takes_cuts and takes_marker and not self._is_reply(message)
             return Block(hash_text(data, role), len(data), takes_marker, role if may_cut else 0, markers)
 
         if isinstance(fields.get(api.parts_field), str):
