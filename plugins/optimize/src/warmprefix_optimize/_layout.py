@@ -95,7 +95,7 @@ class Layout:
             may_bind_thinking=api.profile.binds_thinking,
             has_thinking=any(map(attrgetter("has_thinking"), history.items)),
             has_tools=bool(prompt.tools.items),
-            is_agent=len(prompt.tools.items) > (not prompt.is_pinned),
+            is_agent=len(prompt.tools.items) >= (1 if prompt.pins else 2),  # A single tool is often an output schema.
             will_be_continued=prompt.storage.will_be_continued,
         )
         if prompt.storage.continues:

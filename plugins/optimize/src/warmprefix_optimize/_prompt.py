@@ -20,6 +20,7 @@ class Prompt:
     ) -> None:
         api = target.format
         self.target = target
+        self.pins = options.pin_system
         self._given = given
         self._refused = refused
         self._drops_thinking = drops_thinking
@@ -53,10 +54,6 @@ class Prompt:
         self.given_items = self._given_history.items
 
     @property
-    def is_pinned(self) -> bool:
-        return self._pin is not None and self._pin.has_runs
-
-    @property
     def notes_in_system(self) -> int:
         return self._pin.notes_in_system if self._pin else 0
 
@@ -78,7 +75,7 @@ class Prompt:
 
     def _escaped(self) -> Groups:
         """The placeholders tell the model to trust notes, so nobody else may write one."""
-        if not self.is_pinned:
+        if not (self._pin and self._pin.has_runs):
             return {}
         history = self._given_history
         forged = compress(count(), map(attrgetter("is_forged"), history.items))
