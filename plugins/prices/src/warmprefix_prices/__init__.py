@@ -1,7 +1,7 @@
 """What warmprefix requests cost, in dollars."""
 
 from ._meter import Meter, cost
-from ._prices import Prices
+from ._prices import Charge, Prices
 from ._rates import Rates
 
-__all__ = ["Meter", "Prices", "Rates", "cost"]
+__all__ = ["Charge", "Meter", "Prices", "Rates", "cost"]

@@ -1,28 +1,26 @@
 """The price of one request, and a running total of many."""
 
 import threading
-from collections import Counter
 
 from warmprefix import Event, Usage, hookimpl
 from warmprefix.toolkit import CacheStorage, ModelRequest, Table, TokenUsage, reports_reads
 
 from ._prices import Prices
-from ._rates import Rates
 
 _SHORT_LIFETIME = 300
 _MAX_OPEN_REQUESTS = 10_000
 
 
 def cost(usage: Usage, model: str, *, prices: Prices | None = None) -> float | None:
-    """The dollars that one request costs today, or None if the model, the input or the output is unknown.
+    """The dollars that one request costs today, or None if a rate, the input or the output is unknown.
 
     Input that is not reported as read or written is priced as plain input, and writes of no reported lifetime
     at the shorter one. Rates depend on a request's size, so add up several requests with a `Meter`.
     """
-    rates = (prices or Prices()).rates(model, None, usage.input_tokens)
-    if rates is None or not _is_counted(usage):
+    charge = (prices or Prices()).charge(usage, model)
+    if charge.unpriced or not (usage.input_observed and usage.output_observed):
         return None
-    return _request_cost(rates, usage, _SHORT_LIFETIME)
+    return charge.paid
 
 
 class Meter:
@@ -72,33 +70,23 @@ class Meter:
         if kind in ("prewarm", "ping") and not usage.input_observed and not usage.incomplete_requests:
             return  # Making a stored cache served it, and that has an event of its own.
 
-        rates = self._prices.rates(event.model, event.time, usage.input_tokens, like=event.like)
         lacks_reads = event.verdict == "unreported" and not reports_reads(usage)
-        if rates is None or not usage.input_observed or lacks_reads:
+        if not usage.input_observed or lacks_reads:
             self._complete = False
             return
-        if not usage.output_observed:  # A stream was stopped. Its input still counts in `paid_at_least`.
-            self._complete = False
         lifetime = request.lifetime_seconds if request else _SHORT_LIFETIME
-        self._paid += _request_cost(rates, usage, lifetime)
+        charge = self._prices.charge(usage, event.model, event.time, like=event.like, lifetime=lifetime)
+        if charge.unpriced or not usage.output_observed:  # The rest still counts in `paid_at_least`.
+            self._complete = False
+        self._paid += charge.paid
         if kind != "ping":  # Without a cache there would have been none.
-            self._without_caching += rates.request_cost(usage.input_tokens, usage.output_tokens)
+            self._without_caching += charge.without_caching
 
     def _add_storage(self, event: CacheStorage) -> None:
-        rates = self._prices.rates(event.model, event.time, event.created_tokens, like=event.like)
-        dollars = rates.storage_cost(event.created_tokens, event.token_seconds) if rates else None
+        dollars = self._prices.storage_cost(
+            event.model, event.time, event.created_tokens, event.token_seconds, like=event.like
+        )
         if dollars is None:
             self._complete = False
         else:
             self._paid += dollars
-
-
-def _is_counted(usage: Usage) -> bool:
-    return usage.input_observed and usage.output_observed
-
-
-def _request_cost(rates: Rates, usage: Usage, lifetime: int) -> float:
-    """`lifetime` is for the writes whose own the provider did not report."""
-    written = Counter(usage.cache_creation_by_ttl)
-    written[lifetime] += max(usage.cache_creation_input_tokens - written.total(), 0)
-    return rates.request_cost(usage.input_tokens, usage.output_tokens, read=usage.cached_input_tokens, written=written)

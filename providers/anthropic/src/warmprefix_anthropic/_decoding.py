@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from warmprefix import Message, Opaque, Reply, ReplyError, Text, ToolCall, Usage
+from warmprefix import Message, Opaque, Reply, ReplyError, Text, ToolCall
 from warmprefix.toolkit import ParameterNames
 
 from ._blocks import CONTAINER, SERVER_CALLS, THINKING, Json, as_blocks, as_json, text_block, without_nulls
+from ._usage import diagnosis_of, read_usage
 
-FIRST_USAGE = "first_call_usage"
-"""Where a collected stream keeps the usage that it began with, when server tools then added to it."""
 THINKING_SEPARATOR = "\n\n"
 CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 VOID = "schema_enforcement_failed"
@@ -39,29 +38,18 @@ def decode(raw: Any, binds_thinking: bool, names: ParameterNames) -> Reply:
     if container and stop_reason in ("tool_use", "pause_turn"):
         parts.append(Opaque(data={"type": CONTAINER, "id": container}))
 
-    usage = data.get("usage") or {}
-    inner_calls = [_usage(call) for call in usage.get("iterations") or [usage]]
+    usage, prompt_usage = read_usage(data, blocks)
     thoughts = [block["thinking"] for block in blocks if block["type"] == "thinking" and block.get("thinking")]
-    miss_reason = (data.get("diagnostics") or {}).get("cache_miss_reason") or {}
     return Reply(
         message=Message(role="assistant", parts=tuple(parts)),
-        usage=sum(inner_calls[1:], inner_calls[0]),
-        prompt_usage=inner_calls[0] if len(inner_calls) > 1 else _before_server_tools(data, blocks),
+        usage=usage,
+        prompt_usage=prompt_usage,
         stop_reason=_STOP_REASONS.get(stop_reason, stop_reason),
         thinking=THINKING_SEPARATOR.join(thoughts),
         id=data.get("id"),
-        diagnosis=miss_reason.get("type"),
+        diagnosis=diagnosis_of(data),
         raw=raw,
     )
-
-
-def _before_server_tools(data: Json, blocks: list[Json]) -> Usage | None:
-    """The model reads the prompt again after each server tool, and `usage` is the sum. None if no such tool ran."""
-    calls = {block.get("id") for block in blocks if block["type"] in SERVER_CALLS}
-    if not any(block["tool_use_id"] in calls for block in blocks if "tool_use_id" in block):
-        return None
-    # Only a stream tells the first call's share. Otherwise that is unknown.
-    return _usage(data.get(FIRST_USAGE) or {})
 
 
 def _check(data: Any, *, from_sdk: bool) -> None:
@@ -69,7 +57,6 @@ def _check(data: Any, *, from_sdk: bool) -> None:
         raise not_a_reply("a web page or plain text" if isinstance(data, str | bytes) else "other JSON")
     if data.get("error") or data.get("type") == "error" or data.get("stop_reason") == "error":
         raise failure(data)
-    # A reader of logs may pass the usage alone, as a dict.
     if from_sdk and data.get("content") is None and not data.get("stop_reason"):
         raise not_a_reply(f"JSON with the keys {sorted(data)[:8]}")
     if not all(isinstance(block, dict) and "type" in block for block in as_blocks(data.get("content"))):
@@ -155,28 +142,3 @@ def _call(block: Json, error: str | None) -> ToolCall:
     if not call.name.strip():
         error = "The call names no tool."
     return call.model_copy(update={"error": error}) if error else call
-
-
-def _usage(usage: Json) -> Usage:
-    read = usage.get("cache_read_input_tokens")
-    written = usage.get("cache_creation_input_tokens")
-    cached = (read or 0) + (written or 0)
-
-    # `input_tokens` leaves out what was read and written. Gateways differ in that, but their `prompt_tokens` is whole.
-    whole = None
-    if usage.get("prompt_tokens"):
-        whole = max(usage["prompt_tokens"], cached)
-    elif usage.get("input_tokens") is not None:
-        whole = max(usage["input_tokens"], 0) + cached
-
-    split = usage.get("cache_creation") or {}
-    by_ttl = {300: split.get("ephemeral_5m_input_tokens"), 3600: split.get("ephemeral_1h_input_tokens")}
-    return Usage.model_validate(
-        {
-            "input_tokens": whole,
-            "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
-            "cached_input_tokens": read,
-            "cache_creation_input_tokens": written,
-            "cache_creation_by_ttl": {ttl: tokens for ttl, tokens in by_ttl.items() if tokens},
-        }
-    )

@@ -15,7 +15,6 @@ from warmprefix.toolkit import EventCollector, ParameterNames
 from ._blocks import THINKING, Json, as_json, text_block, without_nulls
 from ._decoding import (
     CUT_OFF,
-    FIRST_USAGE,
     THINKING_SEPARATOR,
     VOID,
     decode_parts,
@@ -23,9 +22,9 @@ from ._decoding import (
     not_a_reply,
     without_open_server_calls,
 )
+from ._usage import FIRST_USAGE, updated_usage
 
 _GROWING_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
-_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class _Block:
@@ -144,11 +143,8 @@ class Collector(EventCollector):
             del self._by_index[index]
 
     def _conclude(self, event: Json) -> list[StreamEvent]:
-        # Counts are running totals. A null leaves the earlier value alone, as do a gateway's zeros for all input.
         counts = without_nulls(event.pop("usage", {}))
-        if not any(counts.get(name) for name in _INPUT_COUNTS):
-            counts |= without_nulls({name: self._usage.get(name) for name in _INPUT_COUNTS})
-        self._usage |= counts
+        self._usage = updated_usage(self._usage, counts)
         self._output_counted = self._output_counted or "output_tokens" in counts
 
         had_stopped = "stop_reason" in self._message
@@ -204,5 +200,5 @@ class Collector(EventCollector):
         response = self._message | {"type": "message", "content": blocks, "stop_reason": stop_reason, "usage": usage}
         ran_server_tools = any("tool_use_id" in block for block in blocks)
         if ran_server_tools and self._first_usage:
-            response[FIRST_USAGE] = self._first_usage | {"output_tokens": None}
+            response[FIRST_USAGE] = self._first_usage
         return SdkMessage.construct(None, **response)

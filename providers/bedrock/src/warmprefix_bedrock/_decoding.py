@@ -40,7 +40,7 @@ def decode(raw: Any, binds_thinking: bool, names: ParameterNames) -> Reply:
     message = raw.get("output", {}).get("message", {})
     blocks = list(map(from_boto3, message.get("content", ())))
     parts = [] if stop_reason in _VOID else decode_parts(blocks, binds_thinking, names, stop_reason)
-    usage = decode_usage(raw.get("usage", {}))
+    usage = decode_usage(raw)
 
     if stop_reason == "end_turn" and any(part.type == "tool_call" for part in parts):
         stop_reason = "tool_use"
@@ -109,8 +109,9 @@ def _call(fields: Json, error: str | None) -> ToolCall:
     return call.model_copy(update={"error": error}) if error else call
 
 
-def decode_usage(usage: Json) -> Usage:
+def decode_usage(response: Json) -> Usage:
     """`inputTokens` leaves out what was read and written. Those two are often absent from a request without points."""
+    usage = response.get("usage", {})
     read = usage.get("cacheReadInputTokens")
     written = usage.get("cacheWriteInputTokens")
     whole = None
@@ -124,6 +125,9 @@ def decode_usage(usage: Json) -> Usage:
             "cached_input_tokens": read,
             "cache_creation_input_tokens": written,
             "cache_creation_by_ttl": {SECONDS[detail["ttl"]]: detail["inputTokens"] for detail in details},
+            "tier": response.get("serviceTier", {}).get("type"),
+            "speed": response.get("performanceConfig", {}).get("latency"),
+            "model": response.get("trace", {}).get("promptRouter", {}).get("invokedModelId"),
         }
     )
     if usage.get("totalTokens") == counted.total_tokens:  # Then nothing more was read, and the price is known.
@@ -132,5 +136,9 @@ def decode_usage(usage: Json) -> Usage:
 
 
 def usage_in(events: list[Json]) -> ReplyUsage:
-    counts = latest_fields([part for event in events for part in (event, event.get("metadata"))], "usage")
-    return ReplyUsage(decode_usage(counts))
+    snapshots = [part for event in events for part in (event, event.get("metadata"))]
+    response = {name: latest_fields(snapshots, name) for name in ("usage", "serviceTier", "performanceConfig")}
+    # A guardrail's trace may quote anything, so only the router's is read.
+    traces = [snapshot.get("trace") for snapshot in snapshots if isinstance(snapshot, dict)]
+    response["trace"] = {"promptRouter": latest_fields(traces, "promptRouter")}
+    return ReplyUsage(decode_usage(response))

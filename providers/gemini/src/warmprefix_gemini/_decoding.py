@@ -74,7 +74,7 @@ def decode(raw: Any) -> Reply:
     message = Message(role="assistant", parts=tuple(decode_parts(parts_of(candidate), finish_reason)))
     return Reply(
         message=message,
-        usage=read_usage(usage),
+        usage=_billed(response),
         prompt_usage=_prompt_usage(response),
         stop_reason=_stop_reason(finish_reason, message),
         thinking="".join(part.get("text", "") for part in parts_of(candidate) if part.get("thought")),
@@ -169,7 +169,21 @@ def read_usage(usage: Json) -> Usage:
     counts = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_input_tokens": cached_tokens}
     if "promptTokensDetails" in usage:  # The report is a whole one, so a missing count of reads means a miss.
         counts["cache_observed_input_tokens"] = input_tokens
-    return Usage.model_validate(counts)
+    return Usage.model_validate(counts | {"tier": _tier(usage)})
+
+
+def _tier(usage: Json) -> str | None:
+    """Vertex names a type of traffic, and the Gemini API a service tier."""
+    traffic = str(usage.get("trafficType") or "").lower()
+    if traffic not in ("", "on_demand", "traffic_type_unspecified"):
+        return traffic.removeprefix("on_demand_")
+    return str(usage.get("serviceTier") or "").lower().removeprefix("service_tier_")
+
+
+def _billed(response: Json) -> Usage:
+    usage = read_usage(response.get("usageMetadata") or {})
+    first_prompt = response.get(FIRST_PROMPT) or response.get(FIRST_USAGE, {}).get("promptTokenCount")
+    return usage.model_copy(update={"least_prompt_tokens": first_prompt})
 
 
 def _prompt_usage(response: Json) -> Usage | None:

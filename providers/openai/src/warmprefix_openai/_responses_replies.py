@@ -10,7 +10,7 @@ from ._chat_replies import VOID
 from ._client_tools import awaits_answer, read_client_call
 from ._failures import checked, cut_off, failure, response_fields
 from ._json import Json, without, without_nulls
-from ._usage import read_usage
+from ._usage import billing_fields, read_usage
 
 THINKING_SEPARATOR = "\n\n"
 
@@ -104,7 +104,8 @@ def _thoughts(item: Json) -> list[str]:
 
 def usage_in(events: list[Json]) -> ReplyUsage:
     snapshots = [event.get("response") or event for event in events]
-    report = {name: latest_fields(snapshots, name) for name in ("usage", "timings", "prompt_cache_diagnostics")}
+    report = billing_fields(snapshots)
+    report["prompt_cache_diagnostics"] = latest_fields(snapshots, "prompt_cache_diagnostics")
     reply = read_response(report | {"output": []})
     ids = [snapshot["id"] for snapshot in snapshots if snapshot.get("id")]
     return ReplyUsage(reply.usage, reply.diagnosis, continued_as=ids[-1] if ids else "")

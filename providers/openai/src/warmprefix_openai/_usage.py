@@ -13,7 +13,15 @@ _WRITES_BY_LIFETIME = {1800: "ttl_30m_tokens", 43200: "ttl_12h_tokens"}
 
 
 def chat_usage_in(events: list[Json]) -> ReplyUsage:
-    return ReplyUsage(read_usage({name: latest_fields(events, name) for name in ("usage", "timings", "x_groq")}))
+    return ReplyUsage(read_usage(billing_fields(events)))
+
+
+def billing_fields(snapshots: list[Json]) -> Json:
+    """What `read_usage` reads, as a stream's snapshots last gave it."""
+    fields: Json = {name: latest_fields(snapshots, name) for name in ("usage", "timings", "x_groq")}
+    for snapshot in snapshots:
+        fields |= {name: snapshot[name] for name in ("service_tier", "system_fingerprint") if snapshot.get(name)}
+    return fields
 
 
 def read_usage(response: Json) -> Usage:
@@ -55,8 +63,24 @@ def read_usage(response: Json) -> Usage:
             "cached_input_tokens": read,
             "cache_creation_input_tokens": written,
             "cache_creation_by_ttl": {seconds: tokens for seconds, tokens in by_lifetime.items() if tokens},
+            **_terms(response, usage),
         }
     )
+
+
+def _terms(response: Json, usage: Json) -> Json:
+    """What decides the rate. A gateway to Claude passes on Anthropic's own fields in the usage."""
+    terms = {
+        "tier": response.get("service_tier") or usage.get("service_tier"),
+        "speed": usage.get("speed"),
+        "region": usage.get("inference_geo"),
+    }
+    match usage.get("iterations"):
+        case [*calls] if any(isinstance(call, dict) and call.get("type") != "message" for call in calls):
+            terms["tier"] = "mixed"  # Gateways differ in which of these calls their counts include.
+    if response.get("system_fingerprint") == "fp_ollama":
+        terms["seller"] = "ollama"
+    return terms
 
 
 def _section(fields: Json, name: str) -> Json:
