@@ -1,5 +1,7 @@
 """OpenTelemetry spans for warmprefix requests."""
 
+from contextlib import AbstractContextManager
+
 from warmprefix import Event, hookimpl
 
 from ._telemetry import Telemetry
@@ -7,6 +9,12 @@ from ._telemetry import Telemetry
 __all__ = ["Telemetry"]
 
 _default = Telemetry()
+
+
+@hookimpl(optionalhook=True)
+def around_call(request: str, model: str, started: float) -> AbstractContextManager[object]:
+    """What `plugins=["otel"]` runs while the SDK works."""
+    return _default.around_call(request, model, started)
 
 
 @hookimpl

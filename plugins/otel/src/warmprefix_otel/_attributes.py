@@ -1,5 +1,6 @@
 """A request's events as span attributes: the GenAI conventions' names, and `warmprefix.*` for what they lack."""
 
+import json
 from collections.abc import Sequence
 
 from opentelemetry.util.types import AttributeValue
@@ -20,16 +21,21 @@ from warmprefix.toolkit import (
 Attributes = dict[str, AttributeValue | None]
 
 _PROVIDER_NAMES = {"openai-chat": "openai", "gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
+_ORDINARY_FIELDS = {*Usage().model_dump(), "incomplete_requests"}
 
 
-def span_attributes(events: Sequence[Event]) -> dict[str, AttributeValue]:
-    provider, _, model = events[-1].model.partition(":")
-    attributes: Attributes = {
+def model_attributes(model_string: str) -> dict[str, str]:
+    """What a span starts with."""
+    provider, _, model = model_string.partition(":")
+    return {
         "gen_ai.operation.name": "generate_content" if provider == "gemini" else "chat",
         "gen_ai.provider.name": _PROVIDER_NAMES.get(provider, provider),
         "gen_ai.request.model": model,
-        "gen_ai.conversation.id": events[-1].conversation,
     }
+
+
+def span_attributes(events: Sequence[Event]) -> dict[str, AttributeValue]:
+    attributes: Attributes = {**model_attributes(events[-1].model), "gen_ai.conversation.id": events[-1].conversation}
     for event in events:
         attributes |= _of_one(event)
     attributes |= _of_repeated(events)
@@ -42,7 +48,7 @@ def _of_one(event: Event) -> Attributes:
     if isinstance(event, PrefixBreak):
         return _break(event.reason, event.location)
     if isinstance(event, TokenUsage):
-        return {**_usage(event.usage), "warmprefix.verdict": event.verdict}
+        return {**_usage(event.usage), "warmprefix.billing": _billing(event), "warmprefix.verdict": event.verdict}
     if isinstance(event, ModelError):
         return {
             **_request(event),
@@ -86,6 +92,17 @@ def _break(reason: str | None, location: Location | None) -> Attributes:
         "warmprefix.break.layer": location.layer,
         "warmprefix.break.setting": location.setting,
     }
+
+
+def _billing(event: TokenUsage) -> str | None:
+    """The whole usage, where its price takes more than the conventions' counts and the model's name."""
+    usage = event.usage
+    if event.like and not usage.model:
+        usage = usage.model_copy(update={"model": event.like})
+    fields = usage.model_dump(mode="json", exclude_computed_fields=True)
+    if fields.keys() <= _ORDINARY_FIELDS and not usage.cache_creation_by_ttl:
+        return None
+    return json.dumps(fields)
 
 
 def _usage(usage: Usage) -> Attributes:

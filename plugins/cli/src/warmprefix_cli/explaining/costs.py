@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from warmprefix_prices import Rates
+from warmprefix_prices import Prices, Rates
 
 from .findings import Finding, Tokens
 
@@ -14,6 +14,10 @@ class Cost(NamedTuple):
     without_caching: float | None
     losses: list[float | None]
     """One for each of the finding's."""
+    unpriced: tuple[str, ...] = ()
+    """The calls that have no rate, by the names under which to give one."""
+    paid_at_least: float = 0.0
+    """For the others."""
 
     @property
     def lost(self) -> float | None:
@@ -26,11 +30,33 @@ def price(rates: Rates, tokens: Tokens) -> float:
     return rates.request_cost(tokens.input, tokens.output, read=tokens.read, written=tokens.written)
 
 
+def rates_of(finding: Finding, prices: Prices) -> Rates | None:
+    """Those of the call that read the prompt, which is where a miss is paid for."""
+    tokens = finding.tokens
+    return prices.rates(finding.model, finding.time, tokens.input, like=finding.like, usage=tokens.usage)
+
+
+def bill_for(finding: Finding, prices: Prices) -> Cost:
+    """Each call of the request is priced at its own rates."""
+    usage = finding.tokens.usage
+    cost = cost_of(finding, rates_of(finding, prices))
+    if usage is None or finding.verdict == "failed":
+        return cost
+
+    lifetime = finding.tokens.lifetime
+    charge = prices.charge(usage, finding.model, finding.time, like=finding.like, lifetime=lifetime)
+    paid = charge.paid if finding.reported else None
+    if charge.unpriced:
+        return Cost(None, None, cost.losses, charge.unpriced, paid or 0)
+    return Cost(paid, 0 if finding.is_ping else charge.without_caching, cost.losses)
+
+
 def cost_of(finding: Finding, rates: Rates | None) -> Cost:
+    """With all its tokens at these rates."""
     if finding.verdict == "failed":
         return Cost(0, 0, [])
     if rates is None:
-        return Cost(None, None, [None] * len(finding.losses))
+        return Cost(None, None, [None] * len(finding.losses), (finding.model,))
     tokens = finding.tokens
     paid = price(rates, tokens) if finding.reported else None
     # Without a cache, there would have been no ping.

@@ -18,6 +18,8 @@ class Booking(NamedTuple):
     model: str
     token_seconds: float
     """Negative where an early deletion gives storage back."""
+    held: tuple[float, float] | None
+    """The start and end of the time that is paid for or given back, if the log has times."""
 
 
 @dataclass(slots=True)
@@ -48,7 +50,9 @@ class StoredCaches:
             return None  # Without times, what an early deletion saved is unknown.
         booked_until = max(cache.expires, now)
         cache.expires = now + change.lifetime
-        return Booking(cache.model, cache.tokens * (cache.expires - booked_until))
+        start, end = sorted((booked_until, cache.expires))
+        held = None if change.time is None else (start, end)
+        return Booking(cache.model, cache.tokens * (cache.expires - booked_until), held)
 
     def unfold(self, call: Call) -> int:
         """Put the content of the cache that `call` names in front of its own. Returns the size of a new cache."""

@@ -44,7 +44,8 @@ class UsageOnly:
 
     def finding(self, number: int, entry: Entry, logged: LoggedCall) -> Finding:
         call = logged.call
-        usage = call.usage or Usage()
+        billed = call.usage or Usage()
+        usage = billed.calls()[0]  # The cache is judged by the call that read the prompt.
         last = self._named.get(logged.conversation) if logged.conversation else self._take_likeliest(call, usage)
 
         # The end of the prompt has the shortest lifetime of those written.
@@ -65,10 +66,15 @@ class UsageOnly:
             diagnosis=call.diagnosis,
         )
         if call.reports_cache:
-            _judge(finding, logged, last)
+            _judge(finding, logged, usage, last)
         else:
             finding.losses = [Loss("unreported", None)]
+        finding.tokens = Tokens.of(billed, lifetime)
 
+        # The next request extends the prompt of the model's own last call, which follows any compaction.
+        own_calls = [each for each in billed.further_calls if each.model in (None, call.model)]
+        if own_calls:
+            tokens = Tokens.of(own_calls[-1], lifetime)
         cached = 0 if finding.verdict == "too_short" else tokens.left_in_cache
         latest = _Last(number, call, tokens, cached, lifetime)
         if logged.conversation:
@@ -102,16 +108,14 @@ def _is_same_agent(one: Call, other: Call) -> bool:
     return one.model == other.model and (mine == theirs or 2 * len(mine & theirs) >= max(len(mine), len(theirs)))
 
 
-def _judge(finding: Finding, logged: LoggedCall, last: _Last | None) -> None:
+def _judge(finding: Finding, logged: LoggedCall, usage: Usage, last: _Last | None) -> None:
     call = logged.call
     tokens = finding.tokens
     profile = profile_of(call.model)
     minimum, slack = profile.min_cache_tokens, profile.slack_tokens
     expected = min(last.cached, tokens.input) if last else 0
     lost = max(expected - tokens.read, 0)
-    verdict: str = judge(
-        call.usage or Usage(), broke=False, expected=expected, expired=False, minimum=minimum, slack=slack
-    )
+    verdict: str = judge(usage, broke=False, expected=expected, expired=False, minimum=minimum, slack=slack)
 
     pause = None
     if last and expected and call.time is not None and last.call.time is not None:

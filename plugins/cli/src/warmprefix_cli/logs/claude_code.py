@@ -60,7 +60,7 @@ class ClaudeCode(LogFormat):
         # Each block of a reply has a line of its own, which repeats the id and the usage so far.
         reply_id = message.get("id") or item.get("requestId") or item["uuid"]
         return LoggedCall(
-            call_with_usage("anthropic", body, anthropic_usage(message["usage"]), time),
+            call_with_usage("anthropic", body, anthropic_usage(message), time),
             shows="usage",
             blind_spot=_BLIND_SPOT,
             id=f"claude-code {reply_id}",

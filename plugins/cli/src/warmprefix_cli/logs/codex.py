@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from warmprefix import Usage
 
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
-from .fields import call_with_usage, make_usage, read_count, read_text, read_time
+from .fields import call_with_usage, make_usage, read_count, read_text, read_time, seller_named, with_terms
 
 _LINE_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "token_usage_record", "compacted")
 _REPLAY_GAP_SECONDS = 1.0
@@ -28,6 +28,8 @@ class Codex(LogFormat):
         self._recognised = False
         self._session: str | None = None
         self._context: Json = {}
+        self._seller: str | None = None
+        self._tier: str | None = None
         self._total: Any = None
         self._unpaired: _Reported | None = None
         self._compacted = False
@@ -51,6 +53,9 @@ class Codex(LogFormat):
             self._begin_session(payload, time)
         elif line_type == "turn_context":
             self._context = dict(payload)
+            self._tier = payload.get("service_tier", self._tier)
+        elif line_type == "event_msg" and payload.get("type") == "thread_settings_applied":
+            self._tier = payload["thread_settings"].get("service_tier")
         elif line_type == "compacted":
             self._compacted = True
         elif line_type == "token_usage_record":
@@ -72,6 +77,7 @@ class Codex(LogFormat):
         self._session = read_text(meta.get("id"))
         if is_own:
             self._conversation = self._session or self._conversation
+            self._seller = seller_named(meta.get("model_provider"))
 
     def _follow_replay(self, time: float) -> None:
         """Replayed lines are written in one burst, which the first wait for a model ends."""
@@ -97,6 +103,7 @@ class Codex(LogFormat):
         if self._replayed_until is not None:
             return LeftOut("replayed a parent session's usage")
 
+        usage = with_terms(usage, seller=self._seller, tier=self._tier)
         body = {"model": self._context.get("model", ""), "reasoning": {"effort": self._context.get("effort")}}
         # A replay keeps its turn and its running totals, whatever its time.
         turn = self._context.get("turn_id") or self._session or self._conversation

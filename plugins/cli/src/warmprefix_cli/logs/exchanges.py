@@ -1,5 +1,7 @@
 """Request bodies, bare or paired with their responses."""
 
+import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -9,10 +11,11 @@ from warmprefix_record import CacheChange, digest_cache, route
 from ..providers import check_installed_for
 from .documents import parse_json
 from .entries import Failed, Json, LogFormat, LoggedCall, Record, Unusable
-from .fields import make_call, read_text, read_time
+from .fields import exchange_id, make_call, read_text, read_time, with_terms
 
 _NO_TIMES = "Without times, an expiry cannot be told from a miss at the provider."
 _FLAT = "A line that holds its response beside the request's own fields may leave out some of what was sent."
+_DATE_IN_STREAM = re.compile(r'"(?:created|created_at|createTime)": ?([\d.]+|"[^"]+")')
 
 
 class _Wrapped(NamedTuple):
@@ -54,11 +57,34 @@ class Exchanges(LogFormat):
             return Failed(model)
 
         call = make_call(api, model, body, response, time)
+        if call.usage and "custom_id" in item:
+            call.usage = with_terms(call.usage, tier="batch")  # OpenAI's reply does not say so itself.
+        if call.usage and time is None:
+            call.usage = with_terms(call.usage, billed_at=_date_of(response))
+
+        logged = LoggedCall(call)
+        if time is not None and response is not None:
+            logged.id = exchange_id(item)
         if body is item and response is not None:
-            return LoggedCall(call, shows="content", blind_spot=_FLAT)
-        if time is None and response is not None:
-            return LoggedCall(call, blind_spot=_NO_TIMES)
-        return LoggedCall(call)
+            logged.shows = "content"
+            logged.blind_spot = _FLAT
+        elif time is None and response is not None:
+            logged.blind_spot = _NO_TIMES
+        return logged
+
+
+def _date_of(response: Any) -> float | None:
+    """When the provider says that it made the reply, whole or streamed."""
+    if isinstance(response, str):
+        found = _DATE_IN_STREAM.search(response)
+        date = found and found[1].strip('"')
+    else:
+        first = response[0] if response and isinstance(response, list) else response
+        fields = (first.get("response") or first) if isinstance(first, dict) else {}
+        date = fields.get("created") or fields.get("created_at") or fields.get("createTime")
+    with suppress(ValueError):
+        return read_time(date)
+    return None
 
 
 def cache_change(method: str, path: str, body: Json, response: Any, time: float | None) -> CacheChange | None:

@@ -1,5 +1,6 @@
 """Times, counts and calls from the fields of other programs' logs."""
 
+import hashlib
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ _TIME = TypeAdapter[float](Annotated[float, Field(ge=0, lt=2**33)])
 _COUNT = TypeAdapter[int](Annotated[int, Field(ge=0, lt=2**53)])
 _NUMBER = TypeAdapter(float)
 _LEAST_MILLISECONDS = 1e11
+_APIS_OWN_NAMES = ("anthropic", "openai", "gemini", "gcp.gemini", "bedrock", "bedrock_converse", "aws.bedrock")
 
 
 def read_time(value: Any) -> float | None:
@@ -55,6 +57,22 @@ def check_counts(usage: Usage) -> None:
     counts = [usage.input_tokens, usage.output_tokens, usage.cached_input_tokens, usage.cache_creation_input_tokens]
     for count in [*counts, *usage.cache_creation_by_ttl.values()]:
         _COUNT.validate_python(count)
+    for call in usage.further_calls:
+        check_counts(call)
+    read_time(usage.billed_at)
+
+
+def with_terms(usage: Usage, **terms: Any) -> Usage:
+    """Add what decides its rate, by the names of its fields. What it says already is kept."""
+    given = Usage.model_validate(terms)
+    added = {name: getattr(given, name) for name in terms if getattr(usage, name) is None}
+    return usage.model_copy(update=added)
+
+
+def seller_named(name: Any) -> str | None:
+    """A log's provider, unless it is only the name of an API, which any server may speak."""
+    name = read_text(name)
+    return None if name in _APIS_OWN_NAMES else name
 
 
 def make_usage(
@@ -78,12 +96,17 @@ def make_usage(
     )
 
 
-def anthropic_usage(usage: Json) -> Usage:
+def anthropic_usage(response: Json) -> Usage:
     """As Anthropic's API gives it."""
-    found = format_for("anthropic", "").read_usage([{"usage": usage}]).usage
-    if read_count(usage["input_tokens"]) is None:
+    found = format_for("anthropic", "").read_usage([response]).usage
+    if not found.input_observed:
         raise Unusable("it is damaged (its usage has no count of input tokens)")
     return found
+
+
+def exchange_id(*parts: Any) -> str:
+    """Equal for two copies of an exchange, in a log that gives it no id."""
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:32]
 
 
 def make_call(api: str, model: str, body: Json, response: Any, time: float | None) -> Call:

@@ -13,7 +13,7 @@ from ..providers import check_installed_for
 from .documents import parse_json
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
 from .exchanges import cache_change
-from .fields import make_call, read_nested, read_text, read_time
+from .fields import exchange_id, make_call, read_nested, read_text, read_time
 
 _CREDENTIAL_NAME = re.compile("auth|key|token|secret|signature|cookie", re.IGNORECASE)
 _SHORTEST_CREDENTIAL = 8
@@ -56,16 +56,18 @@ class Har(LogFormat):
             return None  # Other services have paths that end in /messages too.
         if not succeeded:
             return LeftOut("failed or got no answer", may_be_billed=status <= 0)
+        # Two exports of one session overlap. Only its response tells a request from a twin that began with it.
+        id = exchange_id(time, url.path, sent, received) if received else None
         body = read_nested(sent)
         if not isinstance(body, dict):
-            return _without_body(api, model, received, time)
+            return _without_body(api, model, received, time, id)
 
         call = make_call(api, model or read_text(body.get(find_format(api).model_field)), body, received, time)
         quotable = _without_credentials(sent, request)
         if quotable != sent:
             masked = read_nested(quotable)
             call.body = masked if isinstance(masked, dict) else None
-        return LoggedCall(call, scope=url.hostname or "")
+        return LoggedCall(call, scope=url.hostname or "", id=id)
 
 
 def _content_of(part: Json | None) -> bytes:
@@ -80,14 +82,14 @@ def _is_prompt(api: str, sent: str) -> bool:
     return f'"{find_format(api).history_field}"' in sent or '"model"' in sent
 
 
-def _without_body(api: str, model: str, received: bytes | None, time: float | None) -> Record:
+def _without_body(api: str, model: str, received: bytes | None, time: float | None, id: str | None) -> Record:
     named = _MODEL_IN_RESPONSE.search((received or b"").decode(errors="replace"))
     if named and not model:
         model = named[1]
     call = make_call(api, model, {"model": model, find_format(api).history_field: []}, received, time)
     if not call.usage or not call.usage.input_observed:
         return LeftOut("had neither a body nor usage in the HAR")
-    return LoggedCall(call, shows="usage", blind_spot=_NO_BODY)
+    return LoggedCall(call, shows="usage", blind_spot=_NO_BODY, id=id)
 
 
 def _without_credentials(text: str, request: Json) -> str:

@@ -6,7 +6,17 @@ from warmprefix import Usage
 from warmprefix_record import Call
 
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
-from .fields import anthropic_usage, call_with_usage, make_usage, read_count, read_nested, read_text, read_time
+from .fields import (
+    anthropic_usage,
+    call_with_usage,
+    make_usage,
+    read_count,
+    read_nested,
+    read_text,
+    read_time,
+    seller_named,
+    with_terms,
+)
 
 # The shape of the request, by `call_type`. None is one whose prompt the payload does not hold.
 _APIS = {
@@ -55,7 +65,7 @@ class LiteLlm(LogFormat):
         api = api or "openai-chat"
         body = _body(api, parameters | {"model": model}, messages if has_history else [])
         time = read_time(item["startTime"])
-        call = call_with_usage(api, body, _usage(item), time)
+        call = call_with_usage(api, body, _on_its_terms(_usage(item), item), time)
         call_id = item.get("litellm_call_id") or item.get("id")
         logged = LoggedCall(call, id=f"litellm {call_id} {time}" if call_id else None)
         if has_history:
@@ -93,17 +103,42 @@ def _body(api: str, parameters: Json, messages: list[Json]) -> Json:
     return parameters | {"messages": messages}
 
 
+def _reports(item: Json) -> tuple[Json, Json, Json]:
+    """The response, its usage, and the copy of that in the metadata."""
+    response = _object(item.get("response"))
+    return response, _object(response.get("usage")), _object(_object(item.get("metadata")).get("usage_object"))
+
+
 def _usage(item: Json) -> Usage:
-    of_response = _object(_object(item.get("response")).get("usage"))
-    of_metadata = _object(_object(item.get("metadata")).get("usage_object"))
+    response, of_response, of_metadata = _reports(item)
+    for usage in (of_response, of_metadata):
+        if usage.get("iterations"):  # Anthropic's own list, which holds all that was billed.
+            return anthropic_usage(response | {"usage": usage})
     for usage in (of_response, of_metadata):
         if usage.get("prompt_tokens") is not None:
             return _openai_usage(usage, "prompt_tokens", "completion_tokens")
     if "input_tokens_details" in of_response:
         return _openai_usage(of_response, "input_tokens", "output_tokens")
     if "input_tokens" in of_response:
-        return anthropic_usage(of_response)
+        return anthropic_usage(response | {"usage": of_response})
     return _openai_usage(item, "prompt_tokens", "completion_tokens")
+
+
+def _on_its_terms(usage: Usage, item: Json) -> Usage:
+    """What the reply reports comes before what was asked for, since a provider may not grant it."""
+    places = [*_reports(item), _object(item["model_parameters"])]
+
+    def first(name: str) -> Any:
+        return next((place[name] for place in places if place.get(name)), None)
+
+    tier = first("service_tier")
+    return with_terms(
+        usage,
+        seller=seller_named(item.get("custom_llm_provider")),
+        speed=first("speed"),
+        tier=None if tier == "standard_only" else tier,
+        region=first("inference_geo"),
+    )
 
 
 def _openai_usage(usage: Json, input_name: str, output_name: str) -> Usage:

@@ -2,25 +2,19 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-from warmprefix import Usage
+from typing import Any
 
 from ..providers import profile_of
-from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
-from .fields import call_with_usage, make_usage, read_count, read_nested, read_text, read_time
+from .entries import Json, LeftOut, LogFormat, LoggedCall, Record, Unusable
+from .fields import call_with_usage, read_count, read_nested, read_text, read_time
+from .span_nesting import Counted, Nesting, Span, innermost_first
+from .span_usage import SpanUsage
 
 # Other operations, such as invoke_agent, repeat the totals of these.
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 _ERROR_CODES = (2, "STATUS_CODE_ERROR")
-_READ_NAMES = ("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens")
-_WRITTEN_NAMES = (
-    "cache_creation.input_tokens",
-    "cache_write.input_tokens",
-    "cache_creation_input_tokens",
-    "details.cache_write_tokens",
-)
 _CONTENT_FIELDS = {"text": "content", "tool_call_response": "response"}
+_NO_USAGE = "had no usage in the span"
 _ASSUMED = "The model's shortest lifetime is assumed."
 _NO_WIRE = (
     "Spans show changes of tools, instructions and messages, but not markers, settings or how a request was "
@@ -32,85 +26,124 @@ _NO_CONTENT = (
 )
 
 
-class _Span(NamedTuple):
-    fields: Json
-    library: str
-    """The instrumentation that made it."""
-
-
 class Otel(LogFormat):
     name = "otel"
 
     def __init__(self) -> None:
-        # These report cache figures and leave out those that are zero. Others join once they show one.
-        self._reporting_libraries = {"pydantic-ai"}
+        self._usage = SpanUsage()
+        self._nesting = Nesting()
 
     def recognises(self, value: Json) -> bool:
         return any(name in value for name in ("resourceSpans", "resourceMetrics", "resourceLogs"))
 
-    def items(self, value: Json) -> Iterator[_Span]:
-        for resource in value.get("resourceSpans") or ():
-            for group in resource.get("scopeSpans") or ():
-                library = read_text((group.get("scope") or {}).get("name"))
-                for span in group.get("spans") or ():
-                    yield _Span(span, library)
+    def items(self, value: Json) -> list[Span]:
+        """What a span counts for depends on those inside it, so an export's are read together."""
+        spans = list(_spans_in(value))
+        readable = innermost_first([span for span in spans if isinstance(span.fields, dict)])
+        for span in readable:
+            try:
+                span.record = self._read_span(span)
+            except Exception as error:
+                span.error = error
+        for span in readable:
+            if _lacks_only_usage(span.record) and self._nesting.is_in_counted_call(span):
+                span.record = None
+        return spans
 
-    def read(self, item: _Span) -> Record | None:
-        span = item.fields
-        attributes = _attributes(span.get("attributes") or [])
+    def read(self, item: Span) -> Record | None:
+        if not isinstance(item.fields, dict):
+            raise Unusable("it is not a JSON object")
+        if item.error:
+            raise item.error
+        return item.record
+
+    def _read_span(self, span: Span) -> Record | None:
+        attributes = _attributes(span.fields.get("attributes") or [])
+        inside = self._nesting.calls_in(span)
         if attributes.get("gen_ai.operation.name") not in _MODEL_OPERATIONS:
+            self._nesting.end(span, inside)
             return None
-        usage = self._usage(attributes, item.library)
-        if not usage.input_observed:
-            return _without_usage(span, attributes)
+        if self._nesting.is_in_counted_call(span):
+            return None
 
+        own = self._counted(span, attributes)
+        billed = [call for call in inside if call.usage.input_observed]
+        if own.usage.input_observed or billed:
+            return self._billed(span, attributes, own, billed)
+        self._nesting.end(span, [own])
+        return None if inside else _without_usage(span.fields, attributes)
+
+    def _billed(self, span: Span, attributes: Json, own: Counted, inside: list[Counted]) -> LoggedCall | None:
+        """`inside` has the calls that are already counted."""
+        if len(inside) > 1:
+            self._nesting.end(span, inside)
+            return None  # It repeats their totals.
+
+        call = inside[0].joined(own) if inside else own
+        self._nesting.end(span, [call])
+        self._nesting.count(span)
+        if inside and inside[0].has_history and not own.has_history and call.usage == inside[0].usage:
+            return None  # The span inside it has said more.
+        logged = _logged(call, attributes, read_time(int(span.fields["startTimeUnixNano"]) / 1e9))
+        logged.may_be_replay = not inside  # A span around it, which has its id, then takes its place.
+        return logged
+
+    def _counted(self, span: Span, attributes: Json) -> Counted:
+        usage = self._usage.read(attributes, span.library)
         model = read_text(attributes.get("gen_ai.request.model") or attributes.get("gen_ai.response.model"))
-        system = _system(attributes)
-        history = _history(attributes)
-        body = {"model": model, "tools": _tools(attributes), "messages": system + history}
-        time = read_time(int(span["startTimeUnixNano"]) / 1e9)
-        call = call_with_usage("openai-chat", body, usage, time)
-        # A place in the report counts gen_ai.input.messages, which the instructions are not among.
-        call.pieces = [
-            piece._replace(index=piece.index - len(system)) if piece.section == "messages" else piece
-            for piece in call.pieces
-        ]
-        # No marker can be seen, but Claude reads or writes something wherever there is one.
-        cached = usage.cached_input_tokens + usage.cache_creation_input_tokens
-        unmarked = profile_of(model).caching == "marked" and usage.cache_observed and not cached
-        call.markers = [] if unmarked else None
+        id = None
+        if attributes.get("gen_ai.response.id") and usage.input_observed:
+            # Equal in every span of the call, nested or not. Some local servers repeat their ids.
+            id = f"otel {attributes['gen_ai.response.id']} {usage.input_tokens} {usage.output_tokens}"
+        elif span.fields.get("spanId"):
+            id = f"otel {span.key} {span.fields.get('startTimeUnixNano')}"
+        return Counted(id, model, usage, "warmprefix.verdict" in attributes, bool(_history(attributes)))
 
-        span_id = f"otel {span.get('traceId')} {span['spanId']} {time}" if span.get("spanId") else None
-        if history:
-            return LoggedCall(call, shows="content", blind_spot=_NO_WIRE, id=span_id)
-        conversation = attributes.get("gen_ai.conversation.id")
-        if conversation:
-            conversation = f"{conversation} {attributes.get('gen_ai.agent.name')}"
-        return LoggedCall(call, shows="usage", blind_spot=_NO_CONTENT, id=span_id, conversation=conversation or None)
 
-    def _usage(self, attributes: Json, library: str) -> Usage:
-        read = _count(attributes, *_READ_NAMES)
-        written = _count(attributes, *_WRITTEN_NAMES)
-        if read is not None or written is not None:
-            self._reporting_libraries.add(library)
-        if library in self._reporting_libraries:
-            read = read or 0
+def _spans_in(export: Json) -> Iterator[Span]:
+    for resource in export.get("resourceSpans") or ():
+        for group in resource.get("scopeSpans") or ():
+            library = read_text((group.get("scope") or {}).get("name"))
+            for span in group.get("spans") or ():
+                yield Span(span, library)
 
-        input_tokens = _count(attributes, "input_tokens", "prompt_tokens")
-        cached = (read or 0) + (written or 0)
-        if input_tokens is not None and input_tokens < cached:
-            input_tokens += cached  # Against the conventions, it is Anthropic's own figure, which leaves them out.
-        return make_usage(input_tokens, _count(attributes, "output_tokens", "completion_tokens"), read, written, {})
+
+def _logged(counted: Counted, attributes: Json, time: float | None) -> LoggedCall:
+    usage = counted.usage
+    system = _system(attributes)
+    history = _history(attributes)
+    body = {"model": counted.model, "tools": _tools(attributes), "messages": system + history}
+    call = call_with_usage("openai-chat", body, usage, time)
+    # A place in the report counts gen_ai.input.messages, which the instructions are not among.
+    call.pieces = [
+        piece._replace(index=piece.index - len(system)) if piece.section == "messages" else piece
+        for piece in call.pieces
+    ]
+    # No marker can be seen, but Claude reads or writes something wherever there is one.
+    cached = usage.cached_input_tokens + usage.cache_creation_input_tokens
+    unmarked = profile_of(counted.model).caching == "marked" and usage.cache_observed and not cached
+    call.markers = [] if unmarked else None
+
+    if history:
+        return LoggedCall(call, shows="content", blind_spot=_NO_WIRE, id=counted.id)
+    conversation = attributes.get("gen_ai.conversation.id")
+    if conversation:
+        conversation = f"{conversation} {attributes.get('gen_ai.agent.name')}"
+    return LoggedCall(call, shows="usage", blind_spot=_NO_CONTENT, id=counted.id, conversation=conversation or None)
 
 
 def _without_usage(span: Json, attributes: Json) -> LeftOut:
     failed = (span.get("status") or {}).get("code") in _ERROR_CODES or "error.type" in attributes
     if not failed:
-        return LeftOut("had no usage in the span", may_be_billed=True)
+        return LeftOut(_NO_USAGE, may_be_billed=True)
     # Only our own spans are sure to give the status of a request that was refused.
     is_ours = "warmprefix.request.kind" in attributes
     was_refused = (read_count(attributes.get("http.response.status_code")) or 0) >= 400
     return LeftOut("failed or got no answer", may_be_billed=is_ours and not was_refused)
+
+
+def _lacks_only_usage(record: Record | None) -> bool:
+    return isinstance(record, LeftOut) and record.reason == _NO_USAGE
 
 
 def _attributes(pairs: list[Json]) -> Json:
@@ -123,13 +156,6 @@ def _value(tagged: Json) -> Any:
     if "kvlistValue" in tagged:
         return _attributes(tagged["kvlistValue"].get("values") or [])
     return next(iter(tagged.values()), None)
-
-
-def _count(attributes: Json, *names: str) -> int | None:
-    for name in names:
-        if f"gen_ai.usage.{name}" in attributes:
-            return read_count(attributes[f"gen_ai.usage.{name}"])
-    return None
 
 
 def _list(attributes: Json, name: str) -> list[Any]:
