@@ -68,6 +68,8 @@ class Otel(LogFormat):
 
         own = self._counted(span, attributes)
         billed = [call for call in inside if call.usage.input_observed]
+        if own.is_apart_from(billed):
+            billed = []
         if own.usage.input_observed or billed:
             return self._billed(span, attributes, own, billed)
         self._nesting.end(span, [own])
@@ -91,13 +93,14 @@ class Otel(LogFormat):
     def _counted(self, span: Span, attributes: Json) -> Counted:
         usage = self._usage.read(attributes, span.library)
         model = read_text(attributes.get("gen_ai.request.model") or attributes.get("gen_ai.response.model"))
+        reply_id = attributes.get("gen_ai.response.id")
         id = None
-        if attributes.get("gen_ai.response.id") and usage.input_observed:
+        if reply_id and usage.input_observed:
             # Equal in every span of the call, nested or not. Some local servers repeat their ids.
-            id = f"otel {attributes['gen_ai.response.id']} {usage.input_tokens} {usage.output_tokens}"
+            id = f"otel {reply_id} {usage.input_tokens} {usage.output_tokens}"
         elif span.fields.get("spanId"):
             id = f"otel {span.key} {span.fields.get('startTimeUnixNano')}"
-        return Counted(id, model, usage, "warmprefix.verdict" in attributes, bool(_history(attributes)))
+        return Counted(id, reply_id, model, usage, "warmprefix.verdict" in attributes, bool(_history(attributes)))
 
 
 def _spans_in(export: Json) -> Iterator[Span]:

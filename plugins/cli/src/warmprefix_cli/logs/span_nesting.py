@@ -40,6 +40,7 @@ class Counted(NamedTuple):
     """A call, as the spans so far have shown it."""
 
     id: str | None
+    reply_id: str | None
     model: str
     usage: Usage
     is_exact: bool
@@ -51,13 +52,23 @@ class Counted(NamedTuple):
         """Greater for the span that knows more of the bill."""
         return self.is_exact, self.usage.cache_observed, self.usage.output_tokens
 
+    def is_apart_from(self, inside: list["Counted"]) -> bool:
+        """Whether those only ran while it did, as a tool's own calls do. A gateway changes ids, but not counts."""
+        ids = [call.reply_id for call in inside]
+        sizes = [call.usage.input_tokens for call in inside]
+        if not self.usage.input_observed or self.usage.input_tokens in (*sizes, sum(sizes)):
+            return False
+        return self.reply_id is not None and None not in ids and self.reply_id not in ids
+
     def joined(self, outer: "Counted") -> "Counted":
         """With what a span around it adds."""
         fuller, other = sorted((self, outer), key=lambda call: call.detail, reverse=True)
         usage = fuller.usage
         if not fuller.is_exact:
             usage = with_terms(usage, seller=other.usage.seller, speed=other.usage.speed, tier=other.usage.tier)
-        return Counted(self.id, self.model or outer.model, usage, fuller.is_exact, outer.has_history)
+        return self._replace(
+            model=self.model or outer.model, usage=usage, is_exact=fuller.is_exact, has_history=outer.has_history
+        )
 
 
 def innermost_first(spans: list[Span]) -> list[Span]:
