@@ -89,7 +89,7 @@ def test_each_set_of_mends_saves_what_was_said(log_with, api, faults):
 def test_the_report_says_which_mends_need_each_other(log_with):
     log = log_with("anthropic", [tools_reordered, system_changed])
     shown = run("explain", log).stdout
-    assert "To save all of this, also mend: tools reordered." in shown
+    assert "To save all of this, also fix: tools reordered." in shown
     assert "It also stands in the way of the saving from: system text changed." in shown
     assert "now: It is 12:07." in shown
 

@@ -31,7 +31,7 @@ _NAMED_FILES = 3
 
 
 def explain(
-    paths: Annotated[list[Path], typer.Argument(help="Logs, oldest first, or folders of them. They are read as one.")],
+    paths: Annotated[list[Path], typer.Argument(help="Logs, or folders of them. They are read as one.")],
     as_json: JsonOption = False,
     page: HtmlOption = None,
     prices: PricesOption = None,
@@ -41,7 +41,7 @@ def explain(
         float | None, typer.Option(min=0, max=1, help="Exit with 1 if less of the input was read from cache.")
     ] = None,
 ) -> None:
-    """Say where and why each cache miss happened, what it cost, and how to mend it.
+    """Say where and why each cache miss happened, what it cost, and how to fix it.
 
     It reads warmprefix's own logs, request bodies, HAR files, and the logs of LiteLLM, OpenTelemetry,
     Claude Code and Codex.

@@ -4,7 +4,7 @@ from ._digest import digest_cache, digest_call, route
 from ._intercept.clients import intercept, intercept_all
 from ._intercept.exchange import HttpRequest, HttpResponse
 from ._log import Recorder, read_record
-from ._records import CacheChange, Call, Piece
+from ._records import CacheChange, Call, Piece, Uncut
 from ._watching import watch, watch_all
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "HttpResponse",
     "Piece",
     "Recorder",
+    "Uncut",
     "digest_cache",
     "digest_call",
     "intercept",

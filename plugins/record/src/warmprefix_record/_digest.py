@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from warmprefix.toolkit import (
+    Segment,
     WireFormat,
     find_format,
     reports_reads,
@@ -12,8 +13,10 @@ from warmprefix.toolkit import (
     stored_cache_format,
 )
 
-from ._pieces import hash_ends, hash_text, piece_of
-from ._records import CacheChange, Call
+from ._pieces import hash_ends, hash_text, media_bytes, piece_of
+from ._records import CacheChange, Call, Uncut
+from ._starts import starts_of
+from ._wording import passages_of
 
 Json = dict[str, Any]
 
@@ -36,9 +39,10 @@ def digest_call(api: str, model: str, body: Json, response: Any, time: float | N
     the API's provider package is not installed, and the error of a failed lookup if the body is not of that API.
     """
     wire_format = format_for(api, model)
-    segments = wire_format.segments(body)
+    segments = [segment for segment in wire_format.segments(body) if not _is_deferred(segment, wire_format)]
+    passages = passages_of(segments)
     system = [segment for segment in segments if segment.section == "system"]
-    messages = [segment for segment in segments if segment.section == "messages"]
+    messages = [passage.segment for passage in passages if passage.segment.section == "messages"]
     use = wire_format.cache_use(body, segments)
 
     call = Call.model_construct(
@@ -46,6 +50,14 @@ def digest_call(api: str, model: str, body: Json, response: Any, time: float | N
         model=model,
         time=time,
         pieces=[piece_of(segment, wire_format) for segment in segments],
+        uncut=[
+            Uncut(start, end, piece_of(segment, wire_format))
+            for start, end, segment, _ in passages
+            if segment is not segments[start]
+        ],
+        notes=[passage.start for passage in passages if passage.holds_note],
+        media=[(position, size) for position, size in enumerate(map(media_bytes, segments)) if size],
+        starts=[] if use.markers is None or use.continues else starts_of(segments, passages),
         markers=None if use.markers is None else sorted(use.markers.items()),
         lifetime=use.lifetime,
         stored_cache=_hash_name(use.stored_cache),
@@ -59,14 +71,19 @@ def digest_call(api: str, model: str, body: Json, response: Any, time: float | N
     return call
 
 
+def _is_deferred(segment: Segment, wire_format: WireFormat) -> bool:
+    return segment.section == "tools" and wire_format.is_deferred(segment.value)
+
+
 def add_response(call: Call, wire_format: WireFormat, response: Any) -> None:
     """Put what the response reports into the call."""
     events = _events(wire_format, response)
-    usage, diagnosis, continued_as, _ = wire_format.read_usage(events)
+    usage, diagnosis, continued_as, prompt_usage = wire_format.read_usage(events)
     if not isinstance(response, dict) and wire_format.is_cut(events):
         usage = usage.model_copy(update={"output_tokens": 0, "output_observed": False})
 
     call.usage = usage
+    call.prompt_usage = prompt_usage
     call.reports_cache = reports_reads(usage)
     call.diagnosis = diagnosis
     if call.continued_as is None:

@@ -1,6 +1,7 @@
 """Reducing a body's segments to hashes. Logs of different releases are compared, so these values never change."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 from zlib import crc32
@@ -10,8 +11,11 @@ from warmprefix.toolkit import Segment, Table, WireFormat
 from ._records import Piece
 
 _END_LENGTH = 64
+_LEAST_MEDIA = 4096
+_BASE64 = re.compile(r"(data:[^,]{0,100},)?[\w+/=-]+", re.ASCII)
 
 _gists = Table[int](50_000)
+_media = Table[int](50_000)
 
 
 def hash_text(text: str) -> int:
@@ -29,6 +33,27 @@ def hash_ends(segments: list[Segment], wire_format: WireFormat) -> list[int]:
     if not text:
         return []
     return [hash_text(text[:_END_LENGTH]), hash_text(text[-_END_LENGTH:])]
+
+
+def media_bytes(segment: Segment) -> int:
+    if segment.size < _LEAST_MEDIA:
+        return 0
+    key = segment.hash, segment.size
+    size = _media.get(key)
+    if size is None:
+        size = _encoded_bytes(segment.value)
+        _media.put(key, size)
+    return size
+
+
+def _encoded_bytes(value: Any, name: str = "") -> int:
+    if isinstance(value, dict):
+        return sum(_encoded_bytes(item, key) for key, item in value.items())
+    if isinstance(value, list):
+        return sum(_encoded_bytes(item, name) for item in value)
+    if not isinstance(value, str) or len(value) < _LEAST_MEDIA or name in ("text", "content", "output"):
+        return 0
+    return len(value) if _BASE64.fullmatch(value, endpos=_LEAST_MEDIA) else 0
 
 
 def _label(segment: Segment, wire_format: WireFormat) -> str:

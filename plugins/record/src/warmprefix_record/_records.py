@@ -23,6 +23,21 @@ class Piece(NamedTuple):
     """A setting's name, "model" on what the model said, and else empty."""
 
 
+class Uncut(NamedTuple):
+    """The one piece that `pieces[start:end]` would be without cuts and notes. Of a note alone, its size is 0."""
+
+    start: Count
+    end: Count
+    piece: Piece
+
+
+class Start(NamedTuple):
+    """The first so many bytes of a prompt."""
+
+    size: Count
+    hash: int
+
+
 class Call(BaseModel, defer_build=True):
     """One model request, and what its response reported."""
 
@@ -32,6 +47,13 @@ class Call(BaseModel, defer_build=True):
     model: str
     time: Time | None = None
     pieces: list[Piece] = Field(min_length=1)
+    uncut: list[Uncut] = []
+    notes: list[Count] = []
+    """The positions of the pieces that hold a note of `pin_system`."""
+    media: list[tuple[Count, Count]] = []
+    """A piece's position, and how many of its bytes are encoded files, which say little of their tokens."""
+    starts: list[Start] = []
+    """From the shortest, and only where the cache goes by markers."""
     markers: list[tuple[Count, Count]] | None = None
     """Where entries are written: a count of pieces, and a lifetime. None where any prefix is cached."""
     lifetime: Count = 300
@@ -45,6 +67,8 @@ class Call(BaseModel, defer_build=True):
     continued_as: int | None = None
     usage: Usage | None = None
     """None if the log says nothing of a response. For one that never came, or was cut, figures are not observed."""
+    prompt_usage: Usage | None = None
+    """Of the first pass over the prompt, where `usage` is the sum of several."""
     reports_cache: bool = False
     diagnosis: str | None = None
     body: dict[str, Any] | None = None

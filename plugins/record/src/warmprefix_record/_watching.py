@@ -61,7 +61,7 @@ class _Watcher:
         if call is None:
             return
 
-        record = partial(self._record_call, call, format_for(call.api, call.model))
+        record = partial(self._record_call, call, format_for(call.api, call.model), os.getpid())
         try:
             response: HttpResponse = yield request
         except BaseException as error:
@@ -83,7 +83,9 @@ class _Watcher:
         call.body = self._kept(api.name, body)
         return call
 
-    def _record_call(self, call: Call, wire_format: WireFormat, read_events: ReadEvents) -> None:
+    def _record_call(self, call: Call, wire_format: WireFormat, sender: int, read_events: ReadEvents) -> None:
+        if os.getpid() != sender:
+            return  # A fork has let go of its copy of an open stream, which is the parent's to record.
         # A response that cannot be read was billed all the same, and its usage stays unknown.
         with suppress(Exception):
             add_response(call, wire_format, read_events())

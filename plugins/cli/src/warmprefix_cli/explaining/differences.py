@@ -26,11 +26,17 @@ class Difference(NamedTuple):
 
 def first_difference(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[int, Location | None]:
     """How many pieces two requests share, and where `new` breaks off."""
-    shared = _common_length(old, new, _segment_hash)
+    shared = _common_length(old, new, _as_cached)
     was = [_segment_hash(piece) for piece in old[shared : shared + 1]]
     now = [_segment_hash(piece) for piece in new[shared : shared + 1]]
     _, location = compare(was, now)
     return shared, location
+
+
+def _as_cached(piece: Piece) -> tuple[str, int, int, int]:
+    """A deferred tool, or a cut in an earlier block, gives the same piece another number in the body."""
+    index = 0 if piece.section in ("tools", "system") else piece.index
+    return piece.section, index, piece.hash, piece.size
 
 
 def find_differences(old: Sequence[Piece], new: Sequence[Piece], kept: int) -> list[Difference]:

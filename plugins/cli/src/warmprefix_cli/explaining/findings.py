@@ -105,12 +105,20 @@ class Loss:
 
     cause: str
     tokens: int | None = 0
-    """What mending it lets the request read, beyond what the losses before it account for. None is unknown."""
+    """What fixing it lets the request read, beyond what the losses before it account for. None is unknown."""
     at: Break | None = None
     needs: frozenset[str] = frozenset()
-    """The other causes that must be mended before this one's tokens are read."""
+    """The other causes that must be fixed before this one's tokens are read."""
     unwritten: int = 0
     """How many of the tokens would first have had to be written, at a premium."""
+    lengthened: int = 0
+    """How many would have had to be written for the longer lifetime, at a higher one."""
+    unread: dict[int, int] = field(default_factory=dict)
+    """The tokens that were written and never read, by lifetime. They are no part of `tokens`."""
+
+    @property
+    def unread_tokens(self) -> int:
+        return sum(self.unread.values())
 
 
 @dataclass(slots=True)

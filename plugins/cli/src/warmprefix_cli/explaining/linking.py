@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from .pieces import content_bytes, in_section
-from .seen import Keys, Seen
+from .seen import Keys, Seen, entry_keys
 
 _REMEMBERED_BYTES = 64 * 2**20
 _BODY_BYTES = 32 * 2**20
@@ -20,6 +20,7 @@ _PIECE_BYTES = 300
 _POINTER_BYTES = 8
 _CANDIDATES = 8
 _SIMILAR_SIZE = 0.8
+_TURNS_AT_ONCE = 3  # A framework may add calls of its own behind the model's.
 
 
 class Link(NamedTuple):
@@ -28,6 +29,12 @@ class Link(NamedTuple):
     intact: Seen | None
     """Another request whose start this one repeats."""
     guessed: bool = False
+    holder: Seen | None = None
+    """The latest request to have marked the longest start of this one that any has."""
+
+    @property
+    def others(self) -> list[Seen]:
+        return list(dict.fromkeys(filter(None, [self.intact, self.holder])))
 
 
 class _Weighed(NamedTuple):
@@ -45,16 +52,21 @@ class Linker:
         self._with_body: deque[_Weighed] = deque()
         self._body_bytes = 0
 
-    def add(self, seen: Seen, scope: str) -> Link:
+    def add(self, seen: Seen, scope: str, cache: int) -> Link:
+        """Requests with the same `cache` can read each other's entries."""
         keys = Keys(seen, hash((scope, seen.call.api)))
-        link = self._link(seen, keys)
+        entries = entry_keys(seen, cache)
+        holder = next((self._index[key] for key in reversed(entries) if key in self._index), None)
+        link = self._link(seen, keys)._replace(holder=holder)
         previous = link.previous
         if previous and seen.turns > previous.turns:
             # It went on, so it was no one-shot request.
             self._withdraw(previous.guessed_one_shots)
             if previous.taken_for_one_shot:
                 self.withdrawn.add(previous.number)
-        self._remember(seen, keys, previous)
+        marked = [entries[end - 1] for end, _ in seen.call.markers or () if 0 < end <= len(entries)]
+        seen.keys = [*_keys_to_leave(seen, keys), *marked]
+        self._remember(seen, previous)
         return link
 
     def _link(self, seen: Seen, keys: Keys) -> Link:
@@ -62,9 +74,9 @@ class Linker:
         if same_preamble:
             self._withdraw(same_preamble.guessed_one_shots)
         if seen.call.continues is not None:
-            return Link(self._index.get(("reply", seen.call.continues)), same_preamble)
+            return Link(self._index.get(("reply", seen.call.continues)), None)
 
-        extended = self._found(reversed(keys.whole))
+        extended = self._longest_first(keys.whole)
         previous = _directly_before(seen, extended)
         if previous:
             return self._link_extension(seen, previous)
@@ -84,16 +96,20 @@ class Linker:
         if latest:
             seen.cut_back = True
             return _guess(seen, latest, previous)
-        previous.extended = len(previous.pieces) < len(seen.pieces)
+        previous.extended = len(previous.wording) < len(seen.wording)
         if not previous.extended and not previous.followed:
             seen.twins = previous.twins + 1
         self._withdraw(previous.guessed_followers)
         return Link(previous, None)
 
     def _link_changed_step(self, seen: Seen, keys: Keys, extended: list[Seen], intact: Seen | None) -> Link | None:
-        same_history = _directly_before(seen, self._found(reversed(keys.history)))
-        if same_history:
-            return Link(same_history, intact)
+        same_history = self._longest_first(keys.history)
+        previous = _directly_before(seen, same_history)
+        if previous:
+            return Link(previous, intact)
+        for longest in same_history[:1]:
+            if longest not in extended and not longest.followed and _is_same_program(seen, longest):
+                return _guess(seen, longest, intact)
 
         most_alike = self._most_alike(seen, keys, extended[:1])
         if most_alike in extended:
@@ -101,15 +117,16 @@ class Linker:
         if most_alike:
             return _guess(seen, most_alike, intact)
 
-        if seen.turns == 1:
+        if seen.turns <= _TURNS_AT_ONCE:
             # Its first message changed, so it shares none with the request that opened the conversation.
-            for opener in self._found([*keys.opening, keys.opener]):
+            any_opener = [keys.opener] if seen.turns == 1 else []
+            for opener in self._found([*keys.opening, *any_opener]):
                 if not opener.turns and not opener.followed:
                     return _guess(seen, opener, intact)
         return None
 
     def _link_changed_opening(self, seen: Seen, keys: Keys, same_preamble: Seen | None) -> Link | None:
-        for twin in self._found(keys.history[-1:]):
+        for twin in self._found(_last_of_each(keys.history)):
             if not twin.followed and (_same(seen, twin, "tools") or _same(seen, twin, "system")):
                 return _guess(seen, twin, same_preamble)
         if same_preamble:
@@ -139,12 +156,15 @@ class Linker:
     def _found(self, keys: Iterable[Hashable]) -> list[Seen]:
         return [self._index[key] for key in keys if key in self._index]
 
+    def _longest_first(self, spellings: list[list[int]]) -> list[Seen]:
+        found = dict.fromkeys(other for chain in spellings for other in self._found(reversed(chain)))
+        return sorted(found, key=lambda other: -other.turns)
+
     def _withdraw(self, guesses: list[int]) -> None:
         self.withdrawn.update(guesses)
         guesses.clear()
 
-    def _remember(self, seen: Seen, keys: Keys, previous: Seen | None) -> None:
-        seen.keys = _keys_to_leave(seen, keys)
+    def _remember(self, seen: Seen, previous: Seen | None) -> None:
         self._index.update(dict.fromkeys(seen.keys, seen))
 
         own_pieces = len(seen.pieces) - _share_pieces(seen, previous)
@@ -182,10 +202,14 @@ def _keys_to_leave(seen: Seen, keys: Keys) -> list[Hashable]:
         return left
     messages = seen.messages
     anchors = [*messages[:1], *messages[-3:], *seen.pieces[seen.last_turn : seen.last_turn + 1]]
-    left += [*keys.whole[-1:], *keys.history[-1:], *map(keys.anchor, anchors)]
+    left += [*_last_of_each(keys.whole), *_last_of_each(keys.history), *map(keys.anchor, anchors)]
     if not seen.turns:
         left += [*keys.opening, *keys.similar_preamble, keys.opener]
     return left
+
+
+def _last_of_each(spellings: list[list[int]]) -> list[int]:
+    return [chain[-1] for chain in spellings if chain]
 
 
 def _share_pieces(seen: Seen, previous: Seen | None) -> int:
@@ -229,6 +253,12 @@ def _same(one: Seen, other: Seen, section: str) -> bool:
     mine = {piece.gist for piece in in_section(one.preamble, section)}
     theirs = {piece.gist for piece in in_section(other.preamble, section)}
     return mine == theirs
+
+
+def _is_same_program(one: Seen, other: Seen) -> bool:
+    has_like_system = not set(one.call.system_ends).isdisjoint(other.call.system_ends)
+    has_tools = bool(in_section(one.preamble, "tools"))
+    return has_like_system or _same(one, other, "system") or (has_tools and _same(one, other, "tools"))
 
 
 def _varies_preamble(one: Seen, other: Seen) -> bool:

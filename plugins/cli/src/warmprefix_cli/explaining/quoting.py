@@ -6,7 +6,7 @@ from functools import cached_property
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from warmprefix.toolkit import Segment, WireFormat
+from warmprefix.toolkit import WireFormat
 from warmprefix_record import Call
 
 from ..providers import format_for
@@ -40,13 +40,13 @@ class Side:
         return format_for(self.call.api, self.call.model)
 
     @cached_property
-    def _segments(self) -> list[Segment]:
-        return self.format.segments(self.body or {})
+    def _values(self) -> dict[tuple[str, int], Any]:
+        return {(segment.section, segment.hash): segment.value for segment in self.format.segments(self.body or {})}
 
     def value_at(self, position: int, section: str) -> Any:
-        if position < len(self._segments) and self._segments[position].section == section:
-            return self._segments[position].value
-        return None
+        if position >= len(self.call.pieces):
+            return None
+        return self._values.get((section, self.call.pieces[position].hash))
 
     def model_speaks_at(self, position: int) -> bool:
         return position < len(self.call.pieces) and is_models(self.call.pieces[position])

@@ -13,15 +13,16 @@ from warmprefix_prices import Prices, Rates
 from warmprefix_record import CacheChange, Piece
 
 from ..logs.entries import Entry, Failed, LeftOut, LoggedCall
-from .calls import Judged, judge_call
+from .calls import Calls, Judged
 from .costs import Cost, cost_of
 from .events import Events, model_of
 from .findings import Block, Finding, Tokens
 from .lifetimes import Lifetimes
-from .linking import Linker
 from .pieces import blocks_of
 from .stored import StoredCaches
+from .surcharges import with_surcharges
 from .totals import CauseTotal, Totals
+from .unread import Writes
 from .usage_only import UsageOnly
 
 
@@ -34,7 +35,7 @@ class Priced(NamedTuple):
 class _Memory:
     """What is known of earlier requests while a log is read. It is large, and not needed afterwards."""
 
-    linker: Linker = field(default_factory=Linker)
+    calls: Calls
     events: Events = field(default_factory=Events)
     usage_only: UsageOnly = field(default_factory=UsageOnly)
     stored: StoredCaches = field(default_factory=StoredCaches)
@@ -57,6 +58,7 @@ class Report:
 
         self._prices = prices
         self._wrong_links: set[int] = set()
+        self._writes = Writes()
         self._cut_streams: dict[int, Finding] = {}
         """By number. Each replaces the failure that was kept before its usage came."""
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
@@ -91,6 +93,7 @@ class Report:
             finding = self._cut_streams.get(number, judged.finding)
             if judged.if_unlinked and number in self._wrong_links:
                 finding = judged.if_unlinked
+            self._writes.add_loss(finding)
             if finding.previous is not None:
                 finding.conversation = conversation_of[finding.previous]
             elif finding.verdict != "failed":
@@ -101,16 +104,18 @@ class Report:
         self.totals.conversations = conversations
 
     def _priced(self, finding: Finding) -> Priced:
-        return Priced(finding, cost_of(finding, self._rates(finding)))
+        rates = self._rates(finding)
+        return Priced(finding, with_surcharges(cost_of(finding, rates), finding, rates))
 
     def _rates(self, finding: Finding) -> Rates | None:
         return self._prices.rates(finding.model, finding.time, finding.tokens.input, like=finding.like)
 
     def _read(self, entries: Iterable[Entry]) -> None:
-        memory = _Memory()
+        memory = _Memory(Calls(self._writes))
         for entry in entries:
             self._add(entry, memory)
-        self._wrong_links = memory.linker.withdrawn
+        self._wrong_links = memory.calls.linker.withdrawn
+        self._writes.settle()
         self.blocks = memory.events.blocks if memory.last_pieces is None else blocks_of(memory.last_pieces)
 
     def _add(self, entry: Entry, memory: _Memory) -> None:
@@ -160,7 +165,7 @@ class Report:
         if logged.shows == "usage":
             return Judged(memory.usage_only.finding(number, entry, logged))
         created_tokens = memory.stored.unfold(logged.call)
-        judged = judge_call(number, entry, logged, memory.linker)
+        judged = memory.calls.judge(number, entry, logged)
         judged.finding.charge_creation(created_tokens)
         memory.last_pieces = logged.call.pieces
         return judged
@@ -181,7 +186,7 @@ class Report:
         causes: dict[str, CauseTotal] = {}
         for finding in self._findings():
             rates = self._rates(finding)
-            cost = cost_of(finding, rates)
+            cost = with_surcharges(cost_of(finding, rates), finding, rates)
             self.totals.add(finding, cost)
             if cost.paid is not None:
                 self.lifetimes.add(finding, rates)

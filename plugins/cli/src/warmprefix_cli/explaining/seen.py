@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from warmprefix_record import Call, Piece
+from warmprefix_record import Call, Piece, Uncut
 
 from .pieces import first_message, in_section, is_models
 
@@ -31,7 +31,7 @@ class Seen:
     marked_ends: set[int] = field(default_factory=set)
     """Where there would be entries, had its conversation's tools, system text and settings stayed the same."""
     could_have_read: int = 0
-    """With every cause mended."""
+    """With every cause fixed."""
     late_instructions: Piece | None = None
 
     # How it is linked.
@@ -77,6 +77,38 @@ class Seen:
         return self.pieces[self.first_message :]
 
     @property
+    def uncut(self) -> list[Uncut]:
+        if self.call.stored_cache:
+            return []  # The cache's pieces have been put in front, so the positions no longer hold.
+        return [text for text in self.call.uncut if text.start < text.end <= len(self.pieces)]
+
+    @property
+    def notes(self) -> list[int]:
+        return [] if self.call.stored_cache else [at for at in self.call.notes if at < len(self.pieces)]
+
+    @property
+    def wording(self) -> list[Piece]:
+        """Its pieces as they would be without cuts and notes."""
+        if not self.call.uncut:
+            return self.pieces
+        return [piece for _, piece in self.placed(self.uncut) if piece.size]
+
+    def placed(self, texts: list[Uncut]) -> list[tuple[int, Piece]]:
+        """Its pieces with their positions, where each of `texts` stands for those that it was cut into."""
+        by_position = dict(enumerate(self.pieces))
+        for text in texts:
+            by_position[text.start] = text.piece
+            for position in range(text.start + 1, text.end):
+                by_position.pop(position, None)
+        return list(by_position.items())
+
+    def seconds_since(self, time: float | None) -> float:
+        """0 where the log has no times."""
+        if time is None or self.call.time is None:
+            return 0
+        return self.call.time - time
+
+    @property
     def body(self) -> Any:
         return pickle.loads(self.packed_body) if self.packed_body else None
 
@@ -85,8 +117,9 @@ class Seen:
         return self.turns <= previous.turns and self._ending() == previous._ending()
 
     def _ending(self) -> list[int]:
-        start = self.last_turn if self.turns else -1
-        return [piece.gist for piece in self.pieces[start:]]
+        if not self.turns:
+            return [piece.gist for piece in self.wording[-1:]]
+        return [piece.gist for at, piece in self.placed(self.uncut) if at >= self.last_turn and piece.size]
 
 
 class Keys:
@@ -94,10 +127,15 @@ class Keys:
 
     def __init__(self, seen: Seen, space: int) -> None:
         self._space = space
-        self.preamble = [space, *_chained(space, seen.preamble)][-1]
-        self.whole = _chained(self.preamble, seen.messages)
-        """One for each message: of everything up to its end."""
-        self.history = _chained(space + 1, seen.messages)
+        wording = seen.wording
+        start = first_message(wording)
+        self.preamble = [space, *_chained(space, wording[:start])][-1]
+        spellings = [wording[start:]]
+        if seen.messages not in spellings:
+            spellings.append(seen.messages)
+        self.whole = [_chained(self.preamble, messages) for messages in spellings]
+        """For each spelling of the history, one for each message: of everything up to its end."""
+        self.history = [_chained(space + 1, messages) for messages in spellings]
         """The same without the preamble."""
         self.opening = [hash((self.preamble, "opening", end)) for end in seen.call.opening_ends]
         """Of how its first message begins and ends."""
@@ -108,6 +146,13 @@ class Keys:
 
     def anchor(self, piece: Piece) -> int:
         return hash((self._space, piece.gist))
+
+
+def entry_keys(seen: Seen, cache: int) -> list[int]:
+    """One for each piece: of everything up to its end, as the cache sees it."""
+    if seen.call.markers is None or seen.call.continues is not None:
+        return []
+    return _chained(hash((cache, "entry")), seen.pieces)
 
 
 def _chained(key: int, pieces: list[Piece]) -> list[int]:

@@ -128,8 +128,9 @@ class CauseTotal:
     worst_loss: Loss
     requests: int = 0
     known_tokens: int = 0
+    unread_tokens: int = 0
     cost_by_needs: defaultdict[frozenset[str], float] = field(default_factory=lambda: defaultdict(float))
-    """The known cost, by the other causes that must be mended to save it."""
+    """The known cost, by the other causes that must be fixed to save it."""
     _all_tokens_known: bool = True
     _all_costs_known: bool = True
     _worst_rank: tuple[float, int] = (-1, -1)
@@ -144,7 +145,8 @@ class CauseTotal:
         if cost is None:
             self._all_costs_known = False
         self.known_tokens += loss.tokens or 0
-        if loss.tokens:
+        self.unread_tokens += loss.unread_tokens
+        if loss.tokens or loss.unread:
             self.cost_by_needs[loss.needs] += cost or 0
 
         rank = (cost or 0, loss.tokens or 0)
@@ -167,17 +169,17 @@ class CauseTotal:
 
     @property
     def needs(self) -> list[str]:
-        """The other causes that must be mended to save all of its cost."""
+        """The other causes that must be fixed to save all of its cost."""
         return sorted(frozenset().union(*self.cost_by_needs))
 
 
-def saving_from(causes: list[CauseTotal], mended: set[str]) -> float | None:
-    """The dollars that mending just these causes would save. None if one of them has an unknown cost."""
+def saving_from(causes: list[CauseTotal], fixed: set[str]) -> float | None:
+    """The dollars that fixing just these causes would save. None if one of them has an unknown cost."""
     saving = 0.0
     for total in causes:
-        if total.cause not in mended:
+        if total.cause not in fixed:
             continue
         if total.lost_cost is None:
             return None
-        saving += sum(cost for needs, cost in total.cost_by_needs.items() if needs <= mended)
+        saving += sum(cost for needs, cost in total.cost_by_needs.items() if needs <= fixed)
     return saving

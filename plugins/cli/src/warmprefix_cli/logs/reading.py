@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from warmprefix import ReplyError, Usage
-from warmprefix_record import CacheChange
 
 from ..terminal import InputError, first_problem
 from .claude_code import ClaudeCode
@@ -70,12 +69,8 @@ def read_logs(
     with tempfile.TemporaryFile() as spool:
         timeline = Timeline(spool)
         for file in files:
-            reader = _FileReader(file, default_model, skip)
-            for entry in reader.read(advance):
-                if reader.needs_sorting(entry) and isinstance(entry.record, LoggedCall | CacheChange):
-                    timeline.add(entry, entry.record)
-                else:
-                    yield entry
+            for entry in _FileReader(file, default_model, skip).read(advance):
+                timeline.add(entry)
         yield from timeline
 
 
@@ -89,9 +84,6 @@ class _FileReader:
         self._is_log = file.was_named
         self._held_back: list[Skip] = []
         """The problems of a file that is not yet known to be a log."""
-
-    def needs_sorting(self, entry: Entry) -> bool:
-        return self._formats[entry.format].needs_sorting
 
     def read(self, advance: Callable[[int], None]) -> Iterator[Entry]:
         path = self._file.path
@@ -126,7 +118,7 @@ class _FileReader:
             return
         for position, value in enumerate(values):
             for entry in self._read_value(value, document.line, position):
-                if isinstance(entry.record, LoggedCall) and not self.needs_sorting(entry):
+                if isinstance(entry.record, LoggedCall) and not self._formats[entry.format].needs_sorting:
                     # A list of exchanges is one recording, with a cache of its own.
                     entry.record.scope = f"{self._name}:{document.line}"
                 yield entry

@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from cachetools import LRUCache
+
 from warmprefix_record import CacheChange
 
-from .entries import Entry, LoggedCall
+from .entries import Entry, Failed, LeftOut, LoggedCall
+
+_MAX_CONVERSATIONS = 50_000
 
 
 @dataclass(slots=True)
@@ -23,12 +27,15 @@ class Timeline:
         self._spool = spool
         self._slots: list[_Slot] = []
         self._by_id: dict[str, _Slot] = {}
+        self._last_time = 0.0
+        self._conversation_times: LRUCache[str, float] = LRUCache(_MAX_CONVERSATIONS)
 
-    def add(self, entry: Entry, record: LoggedCall | CacheChange) -> None:
-        if isinstance(record, CacheChange):
-            self._slots.append(_Slot(record.time or 0, self._store(entry)))
+    def add(self, entry: Entry) -> None:
+        record = entry.record
+        time = self._last_time = self._time_of(entry) or self._last_time
+        if not isinstance(record, LoggedCall):
+            self._slots.append(_Slot(time, self._store(entry)))
             return
-        time = record.call.time or 0
         output_tokens = record.call.usage.output_tokens if record.call.usage else 0
         slot = self._by_id.get(record.id or "")
         if slot is None:
@@ -45,6 +52,20 @@ class Timeline:
             slot.time = time
             slot.offset = self._store(entry)
             slot.may_be_replay = record.may_be_replay
+
+    def _time_of(self, entry: Entry) -> float | None:
+        """None for an entry that stays behind the one before it."""
+        record = entry.record
+        if record is None or isinstance(record, Failed | LeftOut):
+            return None
+        if isinstance(record, LoggedCall):
+            return record.call.time
+        if isinstance(record, CacheChange):
+            return record.time
+        # Each event builds on its conversation's last, so they keep their order even where the clock was set back.
+        time = max(record.time, self._conversation_times.get(record.conversation, 0))
+        self._conversation_times[record.conversation] = time
+        return time
 
     def __iter__(self) -> Iterator[Entry]:
         for slot in sorted(self._slots, key=lambda slot: slot.time):

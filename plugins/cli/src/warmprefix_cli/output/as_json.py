@@ -64,9 +64,10 @@ def _cause(total: CauseTotal) -> Json:
         "requests": total.requests,
         "lost_tokens": total.lost_tokens,
         "lost_cost": total.lost_cost,
+        "unread_tokens": total.unread_tokens,
         "needs": total.needs,
         "worst_request": total.worst.request,
-        "mend": CAUSES[total.cause].mend,
+        "mend": CAUSES[total.cause].fix,
     }
 
 
@@ -109,7 +110,7 @@ def _break(priced: Priced) -> Json:
         "cause": first.cause,
         "lost_tokens": finding.lost_tokens,
         "lost_cost": cost.lost,
-        "mend": CAUSES[first.cause].mend,
+        "mend": CAUSES[first.cause].fix,
         "causes": _losses(priced),
     }
 
@@ -121,6 +122,7 @@ def _losses(priced: Priced) -> list[Json]:
             **_place(loss.at),
             "lost_tokens": loss.tokens,
             "lost_cost": cost,
+            "unread_tokens": loss.unread_tokens,
             "needs": sorted(loss.needs),
         }
         for loss, cost in zip(priced.finding.losses, priced.cost.losses, strict=True)

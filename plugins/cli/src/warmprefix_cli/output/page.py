@@ -168,13 +168,17 @@ def _bar(bar: _Bar, top: float, *, labelled: bool) -> Iterator[str]:
 
 
 def _causes(causes: list[CauseTotal]) -> Iterator[str]:
-    yield '<table><tr><th>cause<th class="n">requests<th class="n">tokens lost<th class="n">cost<th>mend</tr>'
+    yield '<table><tr><th>cause<th class="n">requests<th class="n">tokens lost<th class="n">cost<th>fix</tr>'
     for total in causes:
-        title, mend = CAUSES[total.cause]
+        title, fix = CAUSES[total.cause]
         yield f"<tr><td><b>{title}</b>"
-        for number in (count(total.requests), count(total.lost_tokens), dollars(total.lost_cost)):
+        for number in (
+            count(total.requests),
+            count(total.unread_tokens or total.lost_tokens),
+            dollars(total.lost_cost),
+        ):
             yield f'<td class="n">{number}'
-        yield f"<td>{' '.join([mend, *dependencies(total, causes)])}</tr>"
+        yield f"<td>{' '.join([fix, *dependencies(total, causes)])}</tr>"
     yield "</table>"
 
 

@@ -57,7 +57,8 @@ def _print_misses(report: Report, console: Console) -> None:
         for loss, loss_cost in zip(finding.losses, cost.losses, strict=True):
             is_first = loss is finding.losses[0]
             number = str(finding.request) if is_first else ""
-            cells = [number, CAUSES[loss.cause].title, where(finding, loss), count(loss.tokens), dollars(loss_cost)]
+            tokens = count(loss.unread_tokens or loss.tokens)
+            cells = [number, CAUSES[loss.cause].title, where(finding, loss), tokens, dollars(loss_cost)]
             if diagnosed and is_first:
                 cells.append(finding.diagnosis or "")
             rows.add_row(*map(printable, cells))
@@ -65,9 +66,11 @@ def _print_misses(report: Report, console: Console) -> None:
 
 
 def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console) -> None:
-    title, mend = CAUSES[total.cause]
+    title, fix = CAUSES[total.cause]
     figures = [count(total.requests, "request")]
-    if total.lost_tokens is not None:
+    if total.unread_tokens:
+        figures.append(f"{count(total.unread_tokens, 'token')} written")
+    elif total.lost_tokens is not None:
         figures.append(f"{count(total.lost_tokens, 'token')} lost")
     figures.append(f"cost {dollars(total.lost_cost)}")
     _say(console, f"{rank}. {title}: {', '.join(figures)}", "bold")
@@ -83,6 +86,6 @@ def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console)
         if place.was is not None:
             _say(console, f"   was: {place.was or '(nothing)'}")
             _say(console, f"   now: {place.now or '(nothing)'}")
-    _say(console, f"   Mend: {mend}")
+    _say(console, f"   Fix: {fix}")
     for sentence in dependencies(total, report.causes):
         _say(console, f"   {sentence}")

@@ -60,10 +60,10 @@ def money(totals: Totals) -> str:
 
 
 def dependencies(total: CauseTotal, causes: list[CauseTotal]) -> list[str]:
-    """What a reader must know before mending one cause of several."""
+    """What a reader must know before fixing one cause of several."""
     sentences = []
     if total.needs:
-        sentences.append(f"To save all of this, also mend: {_titles(total.needs)}.")
+        sentences.append(f"To save all of this, also fix: {_titles(total.needs)}.")
     blocked = [other.cause for other in causes if total.cause in other.needs]
     if blocked:
         sentences.append(f"It also stands in the way of the saving from: {_titles(blocked)}.")
@@ -94,8 +94,8 @@ def remarks(report: Report) -> list[str]:
         lines.append(f"The log has no count of output tokens for {requests}, as when a stream is not read to its end.")
     if totals.unknown_models:
         names = sorted(name or "an unnamed model" for name in totals.unknown_models)
-        mend = "Name it with --model, or give" if "" in totals.unknown_models else "Give"
-        lines.append(f"No price is known for {', '.join(names[:_MAX_NAMES])}. {mend} your rates with --prices.")
+        fix = "Name it with --model, or give" if "" in totals.unknown_models else "Give"
+        lines.append(f"No price is known for {', '.join(names[:_MAX_NAMES])}. {fix} your rates with --prices.")
     if totals.storage is None:
         lines.append("No price is known for storing Gemini caches of this model. Give your rates with --prices.")
     elif totals.storage:

@@ -1,0 +1,97 @@
+"""Writes that nobody read.
+
+Every conversation's last write goes unread, and nobody could have known. So they are a loss only as a habit: where
+most writes of one kind, in one program, go that way.
+"""
+
+from array import array
+from collections import Counter
+
+from ..providers import profile_of
+from .findings import Finding, Loss, Tokens
+from .pieces import in_section
+from .seen import Seen
+
+_LEAST_WRITES = 3
+_HABIT = 0.75  # At a surcharge of a quarter, writing pays if about one in four is read.
+_NOTABLE_TOKENS = 100
+_NOTABLE_SHARE = 0.04  # Where two prompts part is known only to about this.
+
+
+class Writes:
+    """Keeps some 50 bytes for each request, by its number."""
+
+    def __init__(self) -> None:
+        self._ends = array("q")
+        """Where its write ends in the prompt, or 0."""
+        self._used = array("q")
+        """How far its prompt was read, by itself or a later one, or is counted as lost to another cause."""
+        self._programs = array("q")
+        self._models = array("q")
+        self._awaits_step = bytearray()
+        self._in_vain = bytearray()
+
+    def add(self, seen: Seen, finding: Finding, tokens: Tokens) -> None:
+        """`tokens` are of the first pass over the prompt."""
+        for column in (self._ends, self._used, self._programs, self._models, self._awaits_step):
+            column.extend([0] * (seen.number + 1 - len(column)))
+        if not finding.reported or tokens.lacks_input or not _has_surcharge(finding.model, tokens):
+            return
+        is_step = finding.previous is not None and bool(seen.turns or seen.call.continues)
+        tools = frozenset(piece.gist for piece in in_section(seen.preamble, "tools"))
+        self._ends[seen.number] = tokens.left_in_cache
+        self._used[seen.number] = tokens.read + (finding.lost_tokens or 0)
+        self._programs[seen.number] = hash((finding.model, is_step, tools, *seen.call.system_ends[:1]))
+        self._models[seen.number] = hash((finding.model, is_step))
+        self._awaits_step[seen.number] = is_step
+        if not self._is_unread(seen.number):
+            self._ends[seen.number] = 0  # It wrote too little that was new to show a habit.
+
+    def use(self, number: int, tokens: int) -> None:
+        self._used[number] = max(self._used[number], tokens)
+
+    def follow(self, number: int) -> None:
+        """The request was not its conversation's last."""
+        self._awaits_step[number] = False
+
+    def settle(self) -> None:
+        """Find the habits, from all that was added so far."""
+        numbers = [number for number, end in enumerate(self._ends) if end and not self._awaits_step[number]]
+        by_program = Counter(self._programs[number] for number in numbers)
+
+        def kind(number: int) -> int:
+            """Programs that are too small to judge are taken together."""
+            program = self._programs[number]
+            return program if by_program[program] >= _LEAST_WRITES else self._models[number]
+
+        unread = list(filter(self._is_unread, numbers))
+        all_by_kind = Counter(map(kind, numbers))
+        unread_by_kind = Counter(map(kind, unread))
+        self._in_vain = bytearray(len(self._ends))
+        for number in unread:
+            least = max(_HABIT * all_by_kind[kind(number)], _LEAST_WRITES)
+            self._in_vain[number] = unread_by_kind[kind(number)] >= least
+
+    def add_loss(self, finding: Finding) -> None:
+        number = finding.request
+        if number >= len(self._in_vain) or not self._in_vain[number]:
+            return
+        used = max(self._used[number], finding.tokens.read + (finding.lost_tokens or 0))
+        left = self._ends[number] - used
+        unread = {}
+        # The end of a prompt has the shortest lifetime.
+        for lifetime, count in sorted(finding.tokens.written.items()):
+            unread[lifetime] = max(min(count, left), 0)
+            left -= count
+        if any(unread.values()):
+            finding.losses.append(Loss("write_unread", unread=unread))
+
+    def _is_unread(self, number: int) -> bool:
+        end = self._ends[number]
+        return end - self._used[number] >= max(_NOTABLE_TOKENS, _NOTABLE_SHARE * end)
+
+
+def _has_surcharge(model: str, tokens: Tokens) -> bool:
+    """One that is not known is assumed."""
+    prices = [profile_of(model).lifetime(seconds).write_price for seconds in tokens.written if seconds]
+    return any(price is None or price > 1 for price in prices)
