@@ -5,6 +5,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import chdir
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,9 @@ import typer
 from warmprefix import WarmprefixError
 
 from .explain_command import print_explanation
-from .running.child import Job
+from .running.child import Job, Kind
 from .running.estimate import estimate
+from .running.unseen import unseen_line
 from .terminal import InputError, err, printable
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -22,12 +24,12 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 _NO_REQUESTS = (
     "warmprefix saw no model request succeed. It sees the Anthropic, OpenAI and Gemini SDKs, boto3 and httpx, "
-    "in the program's own process and its forks."
+    "in the program and in the Python workers that it starts."
 )
 
 
 def run(
-    script: Annotated[str, typer.Argument(help="A Python file, or with -m a module.")],
+    script: Annotated[str, typer.Argument(help="A Python file, an installed Python command, or with -m a module.")],
     arguments: Annotated[list[str] | None, typer.Argument(help="Passed on to it.", show_default=False)] = None,
     is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
     optimize: Annotated[bool, typer.Option("--optimize", help="Keep tools in order, and place cache markers.")] = False,
@@ -41,13 +43,12 @@ def run(
 
     The program runs in this command's own Python environment, and its exit status is passed on.
     """
-    if not is_module and not Path(script).exists():
-        raise InputError(f"There is no file {script}. Give a Python file, or -m and a module.")
+    kind: Kind = "module" if is_module else _kind_of(script)
     with tempfile.TemporaryDirectory(prefix="warmprefix-") as folder:
         scratch = Path(folder, "this-run")
         path = log.expanduser().absolute() if log else scratch
         earlier_bytes = _prepare_log(path)
-        job = Job(script, is_module, str(path), bodies, optimize or pin_system, pin_system)
+        job = Job(script, kind, folder, str(path), bodies, optimize or pin_system, pin_system)
         status = _wait_for(job.command(arguments or []))
         try:
             requests = _lines_after(earlier_bytes, path, scratch)
@@ -56,6 +57,22 @@ def run(
         except (WarmprefixError, OSError) as error:
             err.print(f"There is no report: {printable(error)}")  # The status is still the program's.
     raise typer.Exit(status)
+
+
+def _kind_of(script: str) -> Kind:
+    path = Path(script)
+    is_command = script in entry_points(group="console_scripts").names
+    # A command often has the name of its package, which may be a folder here.
+    if is_command and not path.is_file():
+        return "command"
+    if path.exists():
+        return "file"
+    if shutil.which(script):
+        raise InputError(
+            f"{script} is not a Python command of this environment. If it is written in Python, "
+            "install warmprefix-cli beside it, and run it from there."
+        )
+    raise InputError(f"There is no file {script}. Give a Python file, an installed command, or -m and a module.")
 
 
 def _prepare_log(path: Path) -> int:
@@ -94,13 +111,16 @@ def _lines_after(start: int, log: Path, scratch: Path) -> Path:
 
 
 def _report(log: Path, job: Job) -> None:
+    unseen = unseen_line(job.folder)
     if not log.stat().st_size:
-        err.print(_NO_REQUESTS)
+        err.print(" ".join(filter(None, [_NO_REQUESTS, unseen])))
         return
     err.print()
     causes = print_explanation(log)
     lines = estimate(causes, optimized=job.optimize, pinned=job.pin_system)
     if not job.bodies and any(total.worst_loss.at for total in causes):
         lines.insert(0, "Add --bodies to see the text that changed.")
+    if unseen:
+        lines.insert(0, unseen)
     if lines:
         err.print("\n" + "\n".join(lines))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 class Cause(NamedTuple):
     title: str
-    fix: str
+    mend: str
+    """Named as in the JSON report."""
 
 
 _APPEND = "Keep the history append-only"
@@ -60,7 +61,7 @@ CAUSES = {
     "too_short": Cause("too short to cache", "Nothing, unless stable text sent later can move into the prefix."),
     "expired": Cause(
         "expired",
-        f"Choose a longer lifetime, or renew the entry during long waits. {_OPTIMIZE} asks for an hour where that pays.",
+        f"Choose a longer lifetime, or renew the entry during long waits. {_OPTIMIZE} asks for an hour if that pays.",
     ),
     "provider_miss": Cause(
         "the provider missed",

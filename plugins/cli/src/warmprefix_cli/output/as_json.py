@@ -67,7 +67,7 @@ def _cause(total: CauseTotal) -> Json:
         "unread_tokens": total.unread_tokens,
         "needs": total.needs,
         "worst_request": total.worst.request,
-        "mend": CAUSES[total.cause].fix,
+        "mend": CAUSES[total.cause].mend,
     }
 
 
@@ -110,7 +110,7 @@ def _break(priced: Priced) -> Json:
         "cause": first.cause,
         "lost_tokens": finding.lost_tokens,
         "lost_cost": cost.lost,
-        "mend": CAUSES[first.cause].fix,
+        "mend": CAUSES[first.cause].mend,
         "causes": _losses(priced),
     }
 

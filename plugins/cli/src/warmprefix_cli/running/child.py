@@ -3,17 +3,25 @@
 import json
 import runpy
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import TracebackType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from warmprefix_optimize import optimize_all
 from warmprefix_record import watch_all
 
+from .unseen import note_unseen
+from .workers import cover_workers
+
+Kind = Literal["file", "module", "command"]
+
 
 class Job(NamedTuple):
     target: str
-    is_module: bool
+    kind: Kind
+    folder: str
+    """For this run alone. It is deleted after the report."""
     log: str
     bodies: bool
     optimize: bool
@@ -24,11 +32,18 @@ class Job(NamedTuple):
         return [sys.executable, "-P", "-m", "warmprefix_cli.running.child", json.dumps(self), *arguments]
 
 
-def main() -> None:
-    job = Job(*json.loads(sys.argv[1]))
+def install_hooks(job: Job) -> None:
+    """Runs once in the program's process, and once in each Python that it starts."""
     watch_all(job.log, bodies=job.bodies)
+    note_unseen(job.folder)
     if job.optimize:
         optimize_all(pin_system=job.pin_system)
+
+
+def main() -> None:
+    job = Job(*json.loads(sys.argv[1]))
+    install_hooks(job)
+    cover_workers(job.folder, job)
 
     sys.argv = [job.target, *sys.argv[2:]]
     try:
@@ -40,7 +55,9 @@ def main() -> None:
 
 
 def _run_as_main(job: Job) -> None:
-    if job.is_module:
+    if job.kind == "command":
+        sys.exit(entry_points(group="console_scripts")[job.target].load()())
+    elif job.kind == "module":
         sys.path.insert(0, str(Path.cwd()))
         runpy.run_module(job.target, run_name="__main__", alter_sys=True)
     else:
