@@ -1,6 +1,7 @@
 """`warmprefix run`, as a real process around a real script."""
 
 import json
+import multiprocessing
 import re
 import signal
 import subprocess
@@ -102,9 +103,116 @@ def test_a_program_that_is_terminated_is_still_reported_on():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"), [(["missing.py"], "no file missing.py"), (["--log", ".", "app.py"], "Cannot write")]
+    ("arguments", "message"),
+    [
+        (["missing.py"], "no file missing.py"),
+        (["sh"], "not a Python command"),
+        (["--log", ".", "app.py"], "Cannot write"),
+    ],
 )
 def test_a_mistake_is_named_before_the_program_runs(arguments, message):
     result = run("print('ran')", *arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+ASKS = """
+import httpx2
+from warmprefix_testing import Emulator
+
+def ask(number):
+    emulator = Emulator()
+    body = {"model": "claude-sonnet-4-6", "max_tokens": 9, "system": "Mind the stock. " * 500}
+    body["messages"] = [{"role": "user", "content": f"Shelf {number}?"}]
+    client = httpx2.Client(transport=emulator.transport, base_url="http://127.0.0.1")
+    client.post("/v1/messages", json=body).raise_for_status()
+    return emulator.exchanges[0].written_tokens > 0
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("flags", [[], ["--optimize"]])
+def test_workers_are_watched_and_optimized(method, flags):
+    source = f"""{ASKS}
+import multiprocessing
+if __name__ == "__main__":
+    with multiprocessing.get_context({method!r}).Pool(1) as pool:
+        print(pool.map(ask, range(3))[0])
+"""
+    result = run(source, *flags, "app.py")
+    assert (result.stdout, result.stderr.split()[:2]) == (f"{bool(flags)}\n", ["3", "requests"])
+    assert "Not in this report" not in result.stderr
+
+
+def test_a_python_subprocess_keeps_its_path_and_its_own_sitecustomize(monkeypatch):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("OWNER = 'user'")
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    Path("tool.py").write_text(f"{ASKS}\nimport sitecustomize, sys\nask(1)\nprint(sitecustomize.OWNER, sys.path)")
+    plain = subprocess.run([sys.executable, "tool.py"], capture_output=True, text=True)
+    result = run("import subprocess, sys; subprocess.run([sys.executable, 'tool.py'])", "app.py")
+    assert (result.stdout, result.stderr.split()[:2]) == (plain.stdout, ["1", "request"])
+
+
+def test_a_console_script_runs_by_its_name(monkeypatch):
+    Path("site/shop-1.dist-info").mkdir(parents=True)
+    Path("site/shop-1.dist-info/METADATA").write_text("Name: shop\nVersion: 1\n")
+    Path("site/shop-1.dist-info/entry_points.txt").write_text("[console_scripts]\nshop = shop_cli:main\n")
+    Path("site/shop_cli.py").write_text(f"{ASKS}\nimport sys\ndef main(): ask(1); print(sys.argv); return 3")
+    Path("shop").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    result = run("", "shop", "--help")
+    assert (result.returncode, result.stdout, result.stderr.split()[:2]) == (
+        3,
+        "['shop', '--help']\n",
+        ["1", "request"],
+    )
+
+
+def test_what_was_not_seen_is_said_in_one_line(server):
+    Path("node").write_text("#!/bin/sh\n")
+    Path("node").chmod(0o700)
+    source = """
+import contextlib, json, os, subprocess, sys, urllib.request
+import anthropic
+
+body = {"model": "claude-opus-5-5", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
+anthropic.Anthropic().messages.create(**body)
+with contextlib.suppress(anthropic.BadRequestError):
+    anthropic.Anthropic().messages.create(**body | {"messages": []})
+for _ in range(2):
+    urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(body).encode())
+for command in (["./node"], ["true"], [sys.executable, "-I", "-c", ""]):
+    subprocess.run(command)
+"""
+    assert (
+        "Not in this report: 1 request that failed; 2 requests sent with another HTTP client, such as requests; "
+        "any requests of other programs that it started (a Python with another environment, node)."
+    ) in run(source, "app.py").stderr.splitlines()
+
+
+def test_boto3_is_not_taken_for_another_client(server):
+    source = """
+import os, boto3
+
+keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy", "region_name": "us-east-1"}
+client = boto3.client("bedrock-runtime", endpoint_url=os.environ["ANTHROPIC_BASE_URL"], **keys)
+client.converse(modelId="us.anthropic.claude-sonnet-4-6", messages=[{"role": "user", "content": [{"text": "Hi"}]}])
+"""
+    report = run(source, "app.py").stderr
+    assert (report.split()[:2], "Not in this report" in report) == (["1", "request"], False)
+
+
+def test_an_open_stream_counts_once_though_the_program_forks():
+    source = """
+import os, sys, httpx2
+from warmprefix_testing import Emulator
+
+client = httpx2.Client(transport=Emulator().transport, base_url="http://127.0.0.1")
+body = {"model": "claude-opus-5-5", "max_tokens": 9, "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
+lines = client.send(client.build_request("POST", "/v1/messages", json=body), stream=True).iter_lines()
+next(line for line in lines if line.startswith("data:") and "message_stop" in line)
+if os.fork():
+    os.wait()
+"""
+    assert run(source, "app.py").stderr.split()[:2] == ["1", "request"]

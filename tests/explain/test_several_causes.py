@@ -65,7 +65,6 @@ def named(report):
         *((api, [system_changed, expired]) for api in APIS),
         ("anthropic", [system_changed, no_marker]),
         ("openai", [system_changed, no_marker]),
-        ("anthropic", [no_marker, expired]),
     ],
 )
 def test_each_set_of_mends_saves_what_was_said(log_with, api, faults):

@@ -6,7 +6,7 @@ from warmprefix_record import Piece
 
 from ..logs.entries import Entry, LoggedCall
 from ..providers import format_for, profile_of
-from .comparing import instructions_of, shared_pieces
+from .comparing import has_inner_marker, instructions_of, shared_pieces
 from .findings import Finding
 from .judging import Judge
 from .linking import Link, Linker
@@ -66,8 +66,8 @@ class Calls:
         writes = self._writes
         writes.add(seen, finding, prompt.tokens or finding.tokens)
         wanted = read + (finding.lost_tokens or 0)
-        for writer in repeats.writers:
-            writes.use(writer, min(wanted, repeats.at_most))
+        for writer, end in repeats.writers.items():
+            writes.use(writer, min(wanted, end))
         for other in link.others:
             writes.use(other.number, min(wanted, prompt.ruler.to_piece(shared_pieces(other, seen))))
 
@@ -109,6 +109,8 @@ def _note_what_is_cached(prompt: Prompt, finding: Finding, earlier: Seen | None)
         seen.cached = tokens.read
     elif tokens.written:
         seen.cached = tokens.left_in_cache
+    elif tokens.read and has_inner_marker(seen, max(prompt.markers, default=0) - 1):
+        seen.cached = tokens.read  # Nothing else tells where in its piece the marker stands.
     else:
         seen.cached = max(prompt.if_long_enough(prompt.marked), tokens.read)
 

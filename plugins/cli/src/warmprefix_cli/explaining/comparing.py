@@ -7,7 +7,7 @@ from warmprefix_record import Piece
 
 from ..providers import format_for
 from .differences import Difference, find_differences, first_difference
-from .pieces import in_section
+from .pieces import in_section, is_models
 from .seen import Seen
 
 
@@ -61,10 +61,14 @@ def differences_between(old: Seen, new: Seen) -> list[Difference]:
     else:
         was, now = _beside_thread(old, new), _beside_thread(new, new)
     kept = bisect_left(now.positions, kept_pieces(old, new))
-    found = [
-        each._replace(old_position=was.position(each.old_position), new_position=now.position(each.new_position))
-        for each in find_differences(was.pieces, now.pieces, kept)
-    ]
+    found = []
+    for each in find_differences(was.pieces, now.pieces, kept):
+        old_position = was.position(each.old_position)
+        index = each.index_in_body
+        if old.notes and each.section == "messages":
+            index = old.pieces[min(old_position, len(old.pieces) - 1)].index
+        new_position = now.position(each.new_position)
+        found.append(each._replace(index_in_body=index, old_position=old_position, new_position=new_position))
 
     def is_another_question(difference: Difference) -> bool:
         """On the same history: a fork, an edit, a side call or the next one-shot request."""
@@ -72,9 +76,7 @@ def differences_between(old: Seen, new: Seen) -> list[Difference]:
             return False
         return difference.new_position > new.last_turn or (not new.turns and difference is not found[0])
 
-    # What stood behind a note that has moved is paid for again in any case, and its thinking may have to go.
-    moved = _first_moved_note(old, new)
-    return [each for each in found if not is_another_question(each) and (moved is None or each.old_position < moved)]
+    return [each for each in found if not is_another_question(each) and not _follows_moved_note(each, old, new)]
 
 
 def is_recut(old: Seen, new: Seen) -> bool:
@@ -96,13 +98,28 @@ def is_after_last_marker(difference: Difference, previous: Seen) -> bool:
     return 0 < last <= position and previous.pieces[last - 1].section == difference.section
 
 
+def has_inner_marker(seen: Seen, position: int) -> bool:
+    """Whether the piece there has a marker that may stand before its end."""
+    is_marked = position + 1 in dict(seen.call.markers or ())
+    return is_marked and any((text.start, text.end) == (position, position + 1) for text in seen.uncut)
+
+
 def _cut_alike(seen: Seen, other: Seen) -> _View:
-    """Each text that both requests have is one piece."""
+    """Each text that both requests have is one piece, and notes are left out."""
     if not seen.uncut:
         return _View(seen.pieces, list(range(len(seen.pieces) + 1)))
     theirs = {piece.hash for piece in other.wording}
-    same = [text for text in seen.uncut if text.piece.hash in theirs and text.start not in seen.notes]
-    return _View.of(seen.placed(same), len(seen.pieces))
+    notes = set(seen.notes)
+    placed = seen.placed([text for text in seen.uncut if text.piece.hash in theirs or text.start in notes])
+    kept = [(position, piece) for position, piece in placed if piece.size or position not in notes]
+
+    # A note that is a message of its own has moved up the numbers of those behind it.
+    numbers = {piece.index for piece in seen.messages}
+    gone = sorted(numbers - {piece.index for _, piece in kept if piece.section == "messages"})
+    for count, (position, piece) in enumerate(kept if gone else ()):
+        if piece.section == "messages":
+            kept[count] = position, piece._replace(index=piece.index - bisect_left(gone, piece.index))
+    return _View.of(kept, len(seen.pieces))
 
 
 def _beside_thread(seen: Seen, continuing: Seen) -> _View:
@@ -118,8 +135,12 @@ def _beside_thread(seen: Seen, continuing: Seen) -> _View:
     return _View.of([(at, piece) for at, piece in enumerate(seen.preamble) if piece in wanted], seen.first_message)
 
 
-def _first_moved_note(old: Seen, new: Seen) -> int | None:
-    if not old.notes:
-        return None
+def _follows_moved_note(difference: Difference, old: Seen, new: Seen) -> bool:
+    """A note that has changed leaves its place, and may take the model's later thinking along. Neither is a fault."""
     standing = {new.pieces[position].hash for position in new.notes}
-    return next((position for position in old.notes if old.pieces[position].hash not in standing), None)
+    moved = [position for position in old.notes if old.pieces[position].hash not in standing]
+    if not moved or difference.old_position < moved[0]:
+        return False
+    behind = [piece for position, piece in old.placed(old.uncut) if position >= moved[0] and piece.size]
+    said = {piece.hash for piece in in_section(behind, "messages") if not is_models(piece)}
+    return difference.section == "messages" and said <= {piece.hash for piece in new.wording}

@@ -7,7 +7,7 @@ from warmprefix.toolkit import judge
 
 from ..logs.entries import Entry
 from ..providers import format_for
-from .comparing import differences_between, is_after_last_marker, is_recut, kept_pieces
+from .comparing import differences_between, has_inner_marker, is_after_last_marker, is_recut, kept_pieces
 from .differences import Difference
 from .findings import Break, Finding, Loss, Pause, Tokens
 from .prompt import Prompt, Reuse
@@ -68,7 +68,7 @@ class Judge:
         self.read = tokens.read if finding.reported else estimate.read
 
         differences = differences_between(previous, self._seen) if previous else []
-        if previous and differences and not is_after_last_marker(differences[0], previous):
+        if previous and differences and self._is_break(previous, differences):
             finding.verdict = "prefix_changed"
             finding.previous = previous.number
             finding.losses = self._break_losses(finding, previous, differences)
@@ -80,6 +80,7 @@ class Judge:
                 self._add_changes_behind_markers(finding, previous, differences)
                 self._add_recut(finding, previous)
         self._add_late_instructions(finding)
+        self._add_longer_lifetime(finding)
         return finding
 
     def _is_in_reach(self, reuse: Reuse) -> bool:
@@ -87,6 +88,14 @@ class Judge:
         if self._call.markers is None or reuse.pause is None:
             return True
         return reuse.pause.seconds <= max(self._prompt.longest_lifetime, reuse.pause.lifetime)
+
+    def _is_break(self, previous: Seen, differences: list[Difference]) -> bool:
+        if is_after_last_marker(differences[0], previous):
+            return False
+        if not self.read or not has_inner_marker(previous, differences[0].old_position):
+            return True
+        # Where one piece holds several blocks, only the figures show that its marker came before the change.
+        return min(previous.cached, self._repeated_once_fixed(previous, differences)) - self.read >= _NOTABLE_TOKENS
 
     def _takes_up(self, previous: Seen) -> bool:
         """A second request on the same start is a fork, or another conversation that opened alike."""
@@ -124,6 +133,8 @@ class Judge:
             is_shared = self._prompt.markers and finding.previous is None
             step = _Step("shared_prefix_unread" if is_shared else "no_marker", repeated.tokens)
             finding.losses = self._unmarked_losses(finding, [step], repeated.seconds_ago)
+        elif verdict == "too_short" and reuse.expired:
+            finding.losses = [Loss(verdict)]
         elif verdict not in ("hit", "cold", "no_marker"):
             finding.losses = [Loss(verdict, max(reuse.readable - self.read, 0))]
 
@@ -277,10 +288,21 @@ class Judge:
         for loss in losses:
             end = start + (loss.tokens or 0)
             loss.unwritten = max(end - max(start, written), 0)
-            if loss.cause == "expired" and self._repeats.found:
-                loss.lengthened = max(end - max(start, self._repeats.long_lived), 0)
             start = end
         return losses
+
+    def _add_longer_lifetime(self, finding: Finding) -> None:
+        """Where one would have outlasted the pause, what it costs to write is no part of the loss."""
+        pause = finding.pause
+        longest = max((lifetime.seconds for lifetime in self._prompt.profile.lifetimes), default=0)
+        if not pause or pause.seconds > longest or not self._repeats.found:
+            return
+        start = self.read
+        for loss in finding.losses:
+            end = start + (loss.tokens or 0)
+            if loss.cause == "expired":
+                loss.lengthened = max(end - max(start, self._repeats.long_lived), 0)
+            start = end
 
 
 def _shares(steps: list[_Step], read: int) -> list[Loss]:

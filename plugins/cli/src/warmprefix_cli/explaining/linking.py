@@ -149,7 +149,7 @@ class Linker:
             kept = sizes.keys() & {piece.gist for piece in other.messages}
             half_the_pieces = 2 * len(kept) >= len(sizes)
             half_the_bytes = 2 * sum(sizes[gist] for gist in kept) >= sum(sizes.values())
-            if other in extended or (kept and (half_the_pieces or half_the_bytes)):
+            if other in extended or (kept and (half_the_pieces or half_the_bytes or _leaps_from(seen, other, kept))):
                 ranks[other] = (len(kept), not other.followed, other in extended, other.number)
         return max(ranks, key=lambda other: ranks[other], default=None)
 
@@ -232,6 +232,13 @@ def _directly_before(seen: Seen, earlier: list[Seen]) -> Seen | None:
     near = [other for other in earlier if seen.turns - other.turns <= 1]
     unfollowed = [other for other in near if not other.followed]
     return next(iter(unfollowed or near), None)
+
+
+def _leaps_from(seen: Seen, other: Seen, kept: set[int]) -> bool:
+    """Several turns on, much of a history is new. Then it must hold the other's end, and half of all that it had."""
+    if other.followed or not 1 < seen.turns - other.turns <= _TURNS_AT_ONCE:
+        return False
+    return other.pieces[-1].gist in kept and 2 * len(kept) >= len(other.messages)
 
 
 def _cut_back_from(seen: Seen, start: Seen) -> Seen | None:

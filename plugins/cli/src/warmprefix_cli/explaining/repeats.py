@@ -55,9 +55,10 @@ class Repeats:
         self.found = [Repeat(tokens, seen.seconds_since(sent.time)) for tokens, sent in self._known]
         self.written = max((tokens for tokens, sent in self._known if sent.is_written), default=0)
         self.long_lived = max((tokens for tokens, sent in self._known if sent.is_long_lived), default=0)
-        self.writers = {sent.writer for _, sent in self._known if sent.writer is not None}
-        self.at_most = next(iter(self._tokens[len(self._known) :]), ruler.prefix)
-        """Where the first start ends that nobody had sent."""
+        next_ends = [*self._tokens[1:], ruler.prefix]
+        pairs = zip(self._known, next_ends, strict=False)
+        self.writers = {sent.writer: end for (_, sent), end in pairs if sent.writer is not None}
+        """The requests that wrote a part of this prompt, and how far at most each part goes."""
 
     def remember(self, *, read: int, cached: int, readable: int, long_lived: int) -> None:
         """Each argument is a count of tokens from the prompt's start. `readable` is with every cause fixed."""

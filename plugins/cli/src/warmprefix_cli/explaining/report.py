@@ -25,6 +25,8 @@ from .totals import CauseTotal, Totals
 from .unread import Writes
 from .usage_only import UsageOnly
 
+_PASSES_SUMMED = "Where the provider's own tools ran, only a stream tells what the prompt itself read and wrote."
+
 
 class Priced(NamedTuple):
     finding: Finding
@@ -162,6 +164,8 @@ class Report:
     def _judge_call(self, number: int, entry: Entry, logged: LoggedCall, memory: _Memory) -> Judged:
         if logged.blind_spot:
             self.blind_spots[logged.blind_spot] += 1
+        if logged.call.prompt_usage and not logged.call.prompt_usage.input_observed:
+            self.blind_spots[_PASSES_SUMMED] += 1
         if logged.shows == "usage":
             return Judged(memory.usage_only.finding(number, entry, logged))
         created_tokens = memory.stored.unfold(logged.call)
