@@ -22,7 +22,7 @@ tools = [{"name": name, "input_schema": {"type": "object"}} for name in ("edit",
 messages = [{"role": "user", "content": "Fix the bug."}]
 for step in range(6):
     tools.reverse()
-    system = f"It is step {step}.\\n{rules}"
+    system = f"It is 12:0{step}.\\n{rules}"
     reply = client.messages.create(model="claude-opus-5-5", max_tokens=9, system=system, tools=tools, messages=messages)
     result = {"type": "tool_result", "tool_use_id": reply.content[-1].id, "content": "line\\n" * 200}
     messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
@@ -69,7 +69,7 @@ def test_a_leaky_script_is_explained_and_pinning_saves_what_was_estimated(server
 
 
 def test_optimize_saves_what_was_estimated(server):
-    steady = LEAKY.replace("{step}", "one")
+    steady = LEAKY.replace("12:0{step}", "noon")
     before = run(steady, "--bodies", "app.py")
     after = run(steady, "--optimize", "app.py")
     saved = amount("Paid", before.stderr) - amount("Paid", after.stderr)

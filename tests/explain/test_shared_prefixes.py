@@ -84,8 +84,8 @@ def test_a_large_reminder_that_is_written_every_time(traffic, api):
 
     before = traffic.report(steps([MARK]))
     after = traffic.report(steps([], **sparing(api)))
-    # The last step's reminder is not counted, since nothing shows that it would have been dropped.
-    assert costs(before) == {"write_unread": pytest.approx(saved(before, after) * 7 / 8, rel=0.05)}
+    # Neither the opening request nor the last one shows a habit.
+    assert costs(before) == {"write_unread": pytest.approx(saved(before, after) * 6 / 8, rel=0.05)}
     assert before["breaks"] == after["breaks"] == after["causes"] == []
 
 
