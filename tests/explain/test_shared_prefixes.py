@@ -142,6 +142,16 @@ def test_unread_writes_are_shown_as_written(traffic):
     assert "tokens written" in shown
 
 
+def test_a_stored_cache_that_no_request_used(emulator, tmp_path):
+    client = watch(emulator.client("gemini", api_version="v1beta"), tmp_path / "log")
+    model = "gemini-2.5-flash"
+    used, _ = (client.caches.create(model=model, config={"system_instruction": RULES}) for _ in range(2))
+    client.models.generate_content(model=model, contents="Hi", config={"cached_content": used.name})
+    report = explain(tmp_path / "log")
+    assert report["unread_caches"] == {"count": 1, "cost": pytest.approx(report["cost"]["storage"] / 2)}
+    assert "No request in this log read 1 stored cache, which cost $" in run("explain", tmp_path / "log").stdout
+
+
 @pytest.mark.skipif(not SHARED.exists(), reason="the programs' traffic is not present")
 def test_the_losses_of_real_programs_add_up_to_what_they_paid_over_the_limit(tmp_path):
     for number, sequence in enumerate(read_sequences(SHARED)):

@@ -22,7 +22,7 @@ from .pieces import blocks_of
 from .stored import StoredCaches
 from .surcharges import with_surcharges
 from .totals import CauseTotal, Totals
-from .unread import Writes
+from .unread import UnreadCaches, Writes
 from .usage_only import UsageOnly
 
 _PASSES_SUMMED = "Where the provider's own tools ran, only a stream tells what the prompt itself read and wrote."
@@ -54,6 +54,7 @@ class Report:
         self.blind_spots: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.fallbacks: Counter[str] = Counter()
+        self.unread_caches = UnreadCaches()
         self.blocks: list[Block] = []
         """The map of the last request."""
         self.empty = True
@@ -149,7 +150,8 @@ class Report:
             case CacheChange():
                 booking = memory.stored.change(record)
                 if booking:
-                    self._add_storage(booking.model, record, booking.token_seconds)
+                    cost = self._add_storage(booking.model, record, booking.token_seconds)
+                    self.unread_caches.book(record, cost)
 
     def _add_usage(self, entry: Entry, event: TokenUsage, memory: _Memory) -> None:
         if memory.events.is_counted(event):
@@ -168,6 +170,8 @@ class Report:
             self.blind_spots[_PASSES_SUMMED] += 1
         if logged.shows == "usage":
             return Judged(memory.usage_only.finding(number, entry, logged))
+        if logged.call.stored_cache is not None:
+            self.unread_caches.use(logged.call.stored_cache)
         created_tokens = memory.stored.unfold(logged.call)
         judged = memory.calls.judge(number, entry, logged)
         judged.finding.charge_creation(created_tokens)
@@ -181,10 +185,12 @@ class Report:
 
     def _add_storage(
         self, model: str, record: CacheStorage | CacheChange, token_seconds: float, like: str | None = None
-    ) -> None:
+    ) -> float | None:
         created_tokens = record.created_tokens
         rates = self._prices.rates(model, record.time, created_tokens, like=like)
-        self.totals.add_storage(model, rates.storage_cost(created_tokens, token_seconds) if rates else None)
+        cost = rates.storage_cost(created_tokens, token_seconds) if rates else None
+        self.totals.add_storage(model, cost)
+        return cost
 
     def _sum_up(self) -> list[CauseTotal]:
         causes: dict[str, CauseTotal] = {}

@@ -7,11 +7,16 @@ most writes of one kind, in one program, go that way.
 from array import array
 from collections import Counter
 
+from cachetools import LRUCache
+
+from warmprefix_record import CacheChange
+
 from ..providers import profile_of
 from .findings import Finding, Loss, Tokens
 from .pieces import in_section
 from .seen import Seen
 
+_MAX_CACHES = 50_000
 _LEAST_WRITES = 3
 _HABIT = 0.75  # At a surcharge of a quarter, writing pays if about one in four is read.
 _NOTABLE_TOKENS = 100
@@ -19,7 +24,7 @@ _NOTABLE_SHARE = 0.04  # Where two prompts part is known only to about this.
 
 
 class Writes:
-    """Keeps some 50 bytes for each request, by its number."""
+    """Keeps 34 bytes for each request, by its number."""
 
     def __init__(self) -> None:
         self._ends = array("q")
@@ -89,6 +94,32 @@ class Writes:
     def _is_unread(self, number: int) -> bool:
         end = self._ends[number]
         return end - self._used[number] >= max(_NOTABLE_TOKENS, _NOTABLE_SHARE * end)
+
+
+class UnreadCaches:
+    """Stored caches that no request has named. Each was made on purpose, so one is enough for a loss."""
+
+    def __init__(self) -> None:
+        self._costs: LRUCache[int, float | None] = LRUCache(_MAX_CACHES)
+
+    def book(self, change: CacheChange, dollars: float | None) -> None:
+        if change.created_tokens:
+            self._costs[change.name] = dollars
+        elif change.name in self._costs:
+            so_far = self._costs[change.name]
+            self._costs[change.name] = None if so_far is None or dollars is None else so_far + dollars
+
+    def use(self, name: int) -> None:
+        self._costs.pop(name, None)
+
+    @property
+    def count(self) -> int:
+        return len(self._costs)
+
+    @property
+    def cost(self) -> float | None:
+        costs = [cost for cost in self._costs.values() if cost is not None]
+        return sum(costs) if len(costs) == self.count else None
 
 
 def _has_surcharge(model: str, tokens: Tokens) -> bool:

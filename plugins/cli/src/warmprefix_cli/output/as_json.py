@@ -35,6 +35,7 @@ def print_json(report: Report, skipped: list[Skip], skipped_count: int) -> None:
         "cache_hit_ratio": totals.hit_ratio,
         "cost": asdict(totals.bill),
         "causes": [_cause(total) for total in report.causes],
+        "unread_caches": {"count": report.unread_caches.count, "cost": report.unread_caches.cost},
         "lifetimes": [asdict(advice) for advice in report.lifetimes.advice()],
         "fallbacks": report.fallbacks,
         "cannot_show": list(report.blind_spots),

@@ -100,6 +100,9 @@ def remarks(report: Report) -> list[str]:
         lines.append("No price is known for storing Gemini caches of this model. Give your rates with --prices.")
     elif totals.storage:
         lines.append(f"Creating and storing Gemini caches cost {dollars(totals.storage)}.")
+    if report.unread_caches.count:
+        caches = count(report.unread_caches.count, "stored cache")
+        lines.append(f"No request in this log read {caches}, which cost {dollars(report.unread_caches.cost)}.")
     if report.fallbacks:
         dropped = [f"{name} ({count(times, 'time')})" for name, times in report.fallbacks.most_common(_MAX_NAMES)]
         lines.append(f"Cache features that were refused or failed, and dropped: {', '.join(dropped)}.")
