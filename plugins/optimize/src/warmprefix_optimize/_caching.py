@@ -93,9 +93,7 @@ class Caching:
 
     def follow(self, response: HttpResponse, *more: EventReader, checks_reads: bool = True) -> None:
         """Learn from the reply as the caller reads it, where it has something to tell."""
-        readers = list(
-            filter(None, [self.prompt.storage.keeper(self._held()), checks_reads and self._read_checker(), *more])
-        )
+        readers = list(filter(None, [self.prompt.storage.keeper(self._held()), checks_reads and self._read_checker(), *more]))
 
         def on_end(read_events: Callable[[], list[Json]]) -> None:
             with suppress(Exception):  # Reading a reply must not fail for the caller.

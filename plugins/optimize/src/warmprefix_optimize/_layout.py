@@ -115,9 +115,7 @@ class Layout:
         starts = list(range(system_end - prompt.notes_in_system, system_end))
         for index, messages in prompt.note_carriers:
             given = [block.hash for block in prompt.given_items[index].blocks]
-            sent = [
-                block.hash for item in prompt.history.items[messages.start : messages.stop] for block in item.blocks
-            ]
+            sent = [block.hash for item in prompt.history.items[messages.start : messages.stop] for block in item.blocks]
             first = self._block_of(messages.start)
             starts += [first + number for number, each in enumerate(sent) if each not in given[number : number + 1]]
         return tuple(starts)

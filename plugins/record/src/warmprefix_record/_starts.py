@@ -25,9 +25,8 @@ def starts_of(segments: list[Segment], passages: list[Passage]) -> list[Start]:
     for passage in passages:
         segment = segments[passage.start] if passage.holds_note else passage.segment
         if segment.section != "settings":
-            starts += [
-                Start(sent_bytes[passage.start] + inner.size, inner.hash) for inner in _within(segment, length, chain)
-            ]
+            for inner in _within(segment, length, chain):
+                starts.append(Start(sent_bytes[passage.start] + inner.size, inner.hash))
             length += segment.size
         chain = crc32(b"%d %d" % (segment.hash, segment.size), chain)
         if length >= max(last_end + _step(last_end), _SHORTEST):

@@ -117,9 +117,7 @@ class _Places:
 
     def _in_system(self, end: int) -> list[Slot]:
         blocks = self._body.get("system") or []
-        return [
-            Slot(Section.SYSTEM, 0, index) for index in range(end) if may_precede_point(blocks[index], self._dialect)
-        ][-1:]
+        return [Slot(Section.SYSTEM, 0, index) for index in range(end) if may_precede_point(blocks[index], self._dialect)][-1:]
 
     def _in_tools(self, end: int) -> list[Slot]:
         tools = tools_of(self._body)[:end] if self._dialect.tool_points else []

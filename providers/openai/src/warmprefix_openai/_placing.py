@@ -42,3 +42,5 @@ def marked_items(system: list[Json], groups: list[list[Json]], request: Request,
     for place in first_places(wanted, caching.marker_budget):
         put_marker(items, place, marker)
     return items
+
+

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from warmprefix_record import Piece
 
 from ..providers import format_for
-from .differences import Difference, find_differences, first_difference
+from .differences import Difference, find_differences, first_difference, shared_length
 from .pieces import in_section, is_models
 from .seen import Seen
 
@@ -42,7 +42,7 @@ def _takes_instructions(seen: Seen) -> bool:
 def shared_pieces(old: Seen, new: Seen) -> int:
     """How many of the old request's pieces the new one repeats, as the cache sees them."""
     if new.call.continues is None:
-        return first_difference(old.pieces, new.pieces)[0]
+        return shared_length(old.pieces, new.pieces)
     was = _beside_thread(old, new)
     shared, location = first_difference(was.pieces, _beside_thread(new, new).pieces)
     return was.position(shared) if location else len(old.pieces)
@@ -84,7 +84,7 @@ def is_recut(old: Seen, new: Seen) -> bool:
     if new.call.continues is not None or not (old.uncut or new.uncut):
         return False
     was = _cut_alike(old, new)
-    same_text = was.position(first_difference(was.pieces, _cut_alike(new, old).pieces)[0])
+    same_text = was.position(shared_length(was.pieces, _cut_alike(new, old).pieces))
     return same_text > shared_pieces(old, new)
 
 

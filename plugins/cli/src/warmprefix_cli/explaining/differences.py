@@ -26,11 +26,18 @@ class Difference(NamedTuple):
 
 def first_difference(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[int, Location | None]:
     """How many pieces two requests share, and where `new` breaks off."""
-    shared = _common_length(old, new, _as_cached)
+    shared = shared_length(old, new)
     was = [_segment_hash(piece) for piece in old[shared : shared + 1]]
     now = [_segment_hash(piece) for piece in new[shared : shared + 1]]
     _, location = compare(was, now)
     return shared, location
+
+
+def shared_length(old: Sequence[Piece], new: Sequence[Piece]) -> int:
+    for position, (was, now) in enumerate(zip(old, new, strict=False)):
+        if was != now and _as_cached(was) != _as_cached(now):
+            return position
+    return min(len(old), len(new))
 
 
 def _as_cached(piece: Piece) -> tuple[str, int, int, int]:

@@ -15,8 +15,8 @@ from .seen import Keys, Seen, entry_keys
 _REMEMBERED_BYTES = 64 * 2**20
 _BODY_BYTES = 32 * 2**20
 # About what Python spends on each, index keys included.
-_REQUEST_BYTES = 4500
-_PIECE_BYTES = 300
+_REQUEST_BYTES = 7000
+_PIECE_BYTES = 350
 _POINTER_BYTES = 8
 _CANDIDATES = 8
 _SIMILAR_SIZE = 0.8

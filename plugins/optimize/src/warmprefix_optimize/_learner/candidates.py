@@ -66,7 +66,9 @@ def _learn_parting(outline: Outline, past: Past, habits: Habits, is_continued: b
 
 def _forks(past: Past) -> list[Place]:
     """The busiest. One that this very request has made is no more than seen."""
-    forks = [(prefix.forks, place) for place, prefix in past.prefixes.items() if prefix.forks > int(place == past.seen)]
+    forks = [
+        (prefix.forks, place) for place, prefix in past.prefixes.items() if prefix.forks > int(place == past.seen)
+    ]
     return [place for _, place in sorted(forks)[-_MOST_FORKS:]]
 
 

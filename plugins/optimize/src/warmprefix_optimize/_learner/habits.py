@@ -7,7 +7,6 @@ from typing import NamedTuple
 from warmprefix.toolkit import Table
 
 import os
-
 _P = lambda n, d: float(os.environ.get(n, d))
 _FADE = _P("FADE", 0.96)
 _TRUST = _P("A", 1.0)
