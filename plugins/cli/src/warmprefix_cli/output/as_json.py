@@ -35,6 +35,7 @@ def print_json(report: Report, skipped: list[Skip], skipped_count: int) -> None:
         "cache_hit_ratio": totals.hit_ratio,
         "cost": asdict(totals.bill),
         "causes": [_cause(total) for total in report.causes],
+        "unread_caches": {"count": report.unread_caches.count, "cost": report.unread_caches.cost},
         "lifetimes": [asdict(advice) for advice in report.lifetimes.advice()],
         "fallbacks": report.fallbacks,
         "cannot_show": list(report.blind_spots),
@@ -64,6 +65,7 @@ def _cause(total: CauseTotal) -> Json:
         "requests": total.requests,
         "lost_tokens": total.lost_tokens,
         "lost_cost": total.lost_cost,
+        "unread_tokens": total.unread_tokens,
         "needs": total.needs,
         "worst_request": total.worst.request,
         "mend": CAUSES[total.cause].mend,
@@ -121,6 +123,7 @@ def _losses(priced: Priced) -> list[Json]:
             **_place(loss.at),
             "lost_tokens": loss.tokens,
             "lost_cost": cost,
+            "unread_tokens": loss.unread_tokens,
             "needs": sorted(loss.needs),
         }
         for loss, cost in zip(priced.finding.losses, priced.cost.losses, strict=True)
