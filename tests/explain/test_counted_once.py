@@ -1,13 +1,16 @@
 """In other programs' logs, each call counts once and at its own rate."""
 
 import json
+import shutil
 
 import pytest
 
 from explain.loops import explain, loop, write_lines
 from explain.writers import START, Rollout, claude_turn, export, har, litellm, otel, send
-from warmprefix import Usage
+from support import ANTHROPIC
+from warmprefix import Conversation, Usage
 from warmprefix_prices import Prices
+from warmprefix_record import Recorder, watch
 
 LATER = 50 * 86_400  # The list has tiers from October 2026 on.
 NEW_YEAR = 1_798_761_600
@@ -175,3 +178,12 @@ def test_an_early_deletion_gives_back_what_was_paid_for_that_time(report):
     created = {"time": NEW_YEAR - 7200, "path": path, "request": {"ttl": "36000s"}, "response": cache}
     deleted = {"time": NEW_YEAR - 3600, "method": "DELETE", "path": f"{path}/a", "request": None, "response": {}}
     assert report([created, deleted])["cost"]["paid"] == pytest.approx(0.75 + 0.5)
+
+
+def test_a_copy_of_our_own_log_adds_nothing(emulator, tmp_path):
+    client = watch(emulator.client(ANTHROPIC), tmp_path / "wire")
+    Conversation(ANTHROPIC, client=client, plugins=[Recorder(tmp_path / "events")]).send("Hello")
+    for log in (tmp_path / "wire", tmp_path / "events"):
+        copy = shutil.copy(log, tmp_path / "copy")
+        assert explain(log, copy)["cost"] == explain(log)["cost"]
+        assert len(explain(log, copy)["requests"]) == 1

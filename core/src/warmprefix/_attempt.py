@@ -1,6 +1,7 @@
 """One request's own state. An adapter is shared by many threads, so none of this may live on it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar, Token
 from typing import Self
 
@@ -39,6 +40,8 @@ class Attempt:
         """Whether any of the response has come."""
         self.unanswered = 0
         """How many tries got no answer from the provider, and so may have been billed."""
+        self.around_call: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Gives the context that plugins want the SDK to work in."""
         self._on_first_chunk = on_first_chunk
         self._on_success: list[Callable[[], object]] = []
         self._tokens: list[Token[Attempt | None]] = []

@@ -1,5 +1,7 @@
 """The hooks that a plugin may implement. It may leave out any argument."""
 
+from contextlib import AbstractContextManager
+
 import pluggy
 
 from ._adapter import Adapter
@@ -32,6 +34,11 @@ def register_tools(config: Config) -> list[ToolLike]:  # type: ignore[empty-body
 @hookspec
 def register_policies(config: Config) -> list[Policy]:  # type: ignore[empty-body]
     """Announce policies, which act around each send."""
+
+
+@hookspec
+def around_call(request: str, model: str, started: float) -> AbstractContextManager[object]:  # type: ignore[empty-body]
+    """Give a context for the SDK to work in, for each try and each read of a stream. Events have the same arguments."""
 
 
 @hookspec

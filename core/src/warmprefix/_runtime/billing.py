@@ -43,6 +43,7 @@ class Bill:
         """A post follows. What came before it, such as making a stored cache, has its own events."""
         if not self.is_posted:
             self._attempt.unanswered = 0
+        self._attempt.around_call = self._report.around_call
         self.is_posted = True
 
     def count_lost_tries(self, event_for: Callable[[BaseException], ModelError]) -> None:

@@ -4,6 +4,7 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +21,7 @@ from .._policy import Policy
 from .._tools import Tool, as_tool, tools_by_name
 
 # These run in the order of `plugins`, one by one, so there is no single call for a wrapper to go around.
-_ORDERED_HOOKS = ("on_event", "register_policies")
+_ORDERED_HOOKS = ("on_event", "around_call", "register_policies")
 
 logger = logging.getLogger("warmprefix")
 
@@ -51,6 +52,7 @@ class Plugins:
             if not self._manager.is_registered(plugin):
                 self._register(plugin)
         self._observers = self._in_order("on_event")
+        self._around_calls = self._in_order("around_call")
 
     def _register(self, plugin: object) -> None:
         if isinstance(plugin, type):
@@ -125,6 +127,17 @@ class Plugins:
         results = self._manager.hook.register_adapters()
         adapters = _announced(results, "register_adapters", "Adapter classes, each with a name", _is_adapter)
         return [adapter for adapter in adapters if adapter.name == name]
+
+    def around_call(self, request: str, model: str, started: float) -> ExitStack:
+        given = {"request": request, "model": model, "started": started}
+        contexts = ExitStack()
+        for hook in self._around_calls:
+            try:
+                context: Any = hook.function(*(given[name] for name in hook.argnames))
+                contexts.enter_context(context)
+            except Exception:  # Like an observer, it must not fail the request.
+                logger.exception("around_call of the plugin %r failed", hook.plugin)
+        return contexts
 
     def emit(self, event: Event) -> None:
         for hook in self._observers:

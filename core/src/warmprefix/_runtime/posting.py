@@ -29,11 +29,11 @@ def attach(adapter: Adapter, body: dict[str, Any], request: Request, attempt: At
 
 def post(adapter: Adapter, body: dict[str, Any], request: Request, attempt: Attempt) -> Flow[Reply]:
     def call() -> Any:
-        with attempt:
+        with attempt, attempt.around_call():
             return adapter.call(body)
 
     async def acall() -> Any:
-        with attempt:
+        with attempt, attempt.around_call():
             return await adapter.acall(body)
 
     raw = yield Effect(call, acall)

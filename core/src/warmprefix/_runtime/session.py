@@ -3,8 +3,8 @@
 import secrets
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from .._adapter import Adapter
@@ -25,7 +25,20 @@ from .plugins import Plugins
 from .route import Route, route_to
 from .scheduler import Timer
 
-Reporter = Callable[..., None]
+
+class Reporter:
+    """Tells the plugins of one request."""
+
+    def __init__(self, session: "Session", stamp: Mapping[str, Any]) -> None:
+        self._session = session
+        self._stamp = stamp
+
+    def __call__(self, *events: Event) -> None:
+        self._session._emit(self._stamp, *events)
+
+    def around_call(self) -> AbstractContextManager[object]:
+        stamp = self._stamp
+        return self._session.resources.plugins.around_call(stamp["request"], stamp["model"], stamp["time"])
 
 
 @dataclass(frozen=True)
@@ -159,7 +172,7 @@ class Session:
             "like": setup.config.facts_of(model).get("like") if setup.config.models else None,
             "time": started,
         }
-        return partial(self._emit, stamp)
+        return Reporter(self, stamp)
 
     def _emit(self, stamp: Mapping[str, Any], *events: Event) -> None:
         """One request's events stay together, even when many threads ask."""

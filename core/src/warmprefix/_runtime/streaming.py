@@ -35,7 +35,7 @@ class StreamSource:
         self._async_items = None
 
         def read() -> StreamItem | None:
-            with attempt:
+            with attempt, attempt.around_call():
                 self._items = self._items or in_one_context(adapter.stream(body))
                 if not self.has_shown_output:  # Until then the user holds no stream to stop.
                     return next(self._items, None)
@@ -50,7 +50,7 @@ class StreamSource:
             waiting = self._waiting = asyncio.timeout(None)
             try:
                 async with waiting:
-                    with attempt:
+                    with attempt, attempt.around_call():
                         self._async_items = self._async_items or adapter.astream(body)
                         return await anext(self._async_items, None)
             except TimeoutError:

@@ -17,6 +17,10 @@ class Tokens(NamedTuple):
     """The request was posted, and its output is not known, as for a stream that was stopped."""
     lacks_input: bool = False
     """Nor is its input. The count is then 0, or an estimate."""
+    usage: Usage | None = None
+    """All that was billed, with what decides its rates."""
+    lifetime: int = 0
+    """Of its writes whose own was not reported."""
 
     @classmethod
     def of(cls, usage: Usage, lifetime: int) -> Self:
@@ -32,6 +36,8 @@ class Tokens(NamedTuple):
             usage.output_tokens,
             lacks_output=not usage.output_observed,
             lacks_input=not usage.input_observed,
+            usage=usage,
+            lifetime=lifetime,
         )
 
     @property

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warmprefix.toolkit import CacheFallback, CacheStorage, ModelError, ModelRequest, PrefixBreak, TokenUsage
-from warmprefix_prices import Prices, Rates
+from warmprefix_prices import Prices
 from warmprefix_record import CacheChange, Piece
 
 from ..logs.entries import Entry, Failed, LeftOut, LoggedCall
 from .calls import Calls, Judged
-from .costs import Cost, cost_of
+from .costs import Cost, bill_for, rates_of
 from .events import Events, model_of
 from .findings import Block, Finding, Tokens
 from .lifetimes import Lifetimes
@@ -107,11 +107,8 @@ class Report:
         self.totals.conversations = conversations
 
     def _priced(self, finding: Finding) -> Priced:
-        rates = self._rates(finding)
-        return Priced(finding, with_surcharges(cost_of(finding, rates), finding, rates))
-
-    def _rates(self, finding: Finding) -> Rates | None:
-        return self._prices.rates(finding.model, finding.time, finding.tokens.input, like=finding.like)
+        rates = rates_of(finding, self._prices)
+        return Priced(finding, with_surcharges(bill_for(finding, self._prices), finding, rates))
 
     def _read(self, entries: Iterable[Entry]) -> None:
         memory = _Memory(Calls(self._writes))
@@ -150,7 +147,7 @@ class Report:
             case CacheChange():
                 booking = memory.stored.change(record)
                 if booking:
-                    cost = self._add_storage(booking.model, record, booking.token_seconds)
+                    cost = self._add_storage(booking.model, record, booking.token_seconds, held=booking.held)
                     self.unread_caches.book(record, cost)
 
     def _add_usage(self, entry: Entry, event: TokenUsage, memory: _Memory) -> None:
@@ -184,22 +181,24 @@ class Report:
         self.formats[entry.format] += 1
 
     def _add_storage(
-        self, model: str, record: CacheStorage | CacheChange, token_seconds: float, like: str | None = None
+        self,
+        model: str,
+        record: CacheStorage | CacheChange,
+        token_seconds: float,
+        like: str | None = None,
+        held: tuple[float, float] | None = None,
     ) -> float | None:
-        created_tokens = record.created_tokens
-        rates = self._prices.rates(model, record.time, created_tokens, like=like)
-        cost = rates.storage_cost(created_tokens, token_seconds) if rates else None
+        cost = self._prices.storage_cost(model, record.time, record.created_tokens, token_seconds, like=like, held=held)
         self.totals.add_storage(model, cost)
         return cost
 
     def _sum_up(self) -> list[CauseTotal]:
         causes: dict[str, CauseTotal] = {}
         for finding in self._findings():
-            rates = self._rates(finding)
-            cost = with_surcharges(cost_of(finding, rates), finding, rates)
+            cost = self._priced(finding).cost
             self.totals.add(finding, cost)
             if cost.paid is not None:
-                self.lifetimes.add(finding, rates)
+                self.lifetimes.add(finding, rates_of(finding, self._prices))
             for loss, loss_cost in zip(finding.losses, cost.losses, strict=True):
                 if loss.cause not in causes:
                     causes[loss.cause] = CauseTotal(loss.cause, finding, loss)

@@ -56,6 +56,8 @@ class Totals:
     def add(self, finding: Finding, cost: Cost) -> None:
         tokens = finding.tokens
         self.models.update(filter(None, (finding.model, finding.like)))
+        if tokens.usage:
+            self.models.update(call.model for call in tokens.usage.calls() if call.model)
         self.input += tokens.input
         self.output += tokens.output
         if finding.losses:
@@ -77,8 +79,8 @@ class Totals:
             ratio.read += tokens.read
             ratio.sent += tokens.input
 
-        if cost.without_caching is None:
-            self.unknown_models.add(finding.model)
+        self.unknown_models.update(cost.unpriced)
+        self.surely_paid += cost.paid_at_least
         if cost.paid is None or cost.without_caching is None:
             self.unpriced += 1
         else:
