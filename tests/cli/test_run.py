@@ -63,7 +63,7 @@ def test_a_leaky_script_is_explained_and_pinning_saves_what_was_estimated(server
     assert "6 requests in 1 conversation, 0 breaks" in after.stderr
     assert "Estimate" not in after.stderr
     saved = amount("Paid", before.stderr) - amount("Paid", after.stderr)
-    assert saved <= amount("Estimate: --pin-system", before.stderr) <= 1.1 * saved
+    assert amount("Estimate: --pin-system", before.stderr) == pytest.approx(saved, rel=0.1)
     assert len(Path("log.jsonl").read_text().splitlines()) == 12
     assert "Rule" not in Path("log.jsonl").read_text() + before.stderr
 

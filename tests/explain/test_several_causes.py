@@ -5,7 +5,6 @@ from itertools import combinations, count
 import pytest
 
 from explain.loops import APIS, MARKER, POLICY, SPARE_TOOLS, chat, explain, loop, run, verdicts, write_lines, write_log
-from warmprefix_cli.explain_command import print_explanation, saving_from
 from warmprefix_record import watch
 from warmprefix_testing import Emulator
 
@@ -72,13 +71,14 @@ def test_each_set_of_mends_saves_what_was_said(log_with, api, faults):
     report = explain(log)
     assert named(report) == {fault.__name__ for fault in faults}
 
-    causes = print_explanation(log)
+    losses = [loss for request in report["requests"] for loss in request["causes"]]
     paid = report["cost"]["paid"]
     for size in range(1, len(faults) + 1):
         for mended in combinations(faults, size):
             left = [fault for fault in faults if fault not in mended]
             saved = paid - explain(log_with(api, left))["cost"]["paid"]
-            said = saving_from(causes, {fault.__name__ for fault in mended})
+            names = {fault.__name__ for fault in mended}
+            said = sum(loss["lost_cost"] or 0 for loss in losses if {loss["cause"], *loss["needs"]} <= names)
             if size == len(faults):
                 assert said == pytest.approx(saved, rel=0.05)
             elif said:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import bills, cpu, memory, pinning
+from . import bills, cpu, estimates, memory, pinning
 from .apis import APIS
 from .shapes import SHAPES
 from .traffic import SHARED, BrokenRun, read_sequences
@@ -19,6 +19,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     other = parser.add_argument_group("other tables").add_mutually_exclusive_group()
     other.add_argument("--limits", action="store_true", help="the computed limits, beside the given ones")
+    other.add_argument("--estimates", action="store_true", help="the estimated savings, beside the real ones")
     other.add_argument(
         "--pinning", nargs="?", const="anthropic", choices=APIS, help="changing system prompts under pin_system"
     )
@@ -43,6 +44,8 @@ def report(given: argparse.Namespace) -> Iterator[str]:
         return memory.table(given.memory or memory.TOTALS)
     by_name = {sequence.name: sequence for sequence in read_sequences(given.file)}
     sequences = [by_name[name] for name in chosen(list(by_name), given.only)]
+    if given.estimates:
+        return estimates.table(sequences)
     if given.limits:
         return bills.limits_table(sequences)
     return bills.table(sequences)

@@ -18,12 +18,12 @@ WRITE_PRICES = {300: 1.25, 1800: 1.25, 3600: 2.0, 43200: 2.5}  # By lifetime in 
 
 def bill(emulator: Emulator) -> float:
     """Of all its requests, in plain input tokens."""
-    total = 0.0
-    for exchange in emulator.exchanges:
-        total += exchange.input_tokens - exchange.cached_tokens - exchange.written_tokens
-        total += exchange.cached_tokens * READ_PRICE
-        total += sum(tokens * WRITE_PRICES[lifetime] for lifetime, tokens in exchange.written_by_ttl.items())
-    return total
+    return sum(bill_of(each.input_tokens, each.cached_tokens, each.written_by_ttl) for each in emulator.exchanges)
+
+
+def bill_of(input_tokens: int, read: int, written: dict[int, int]) -> float:
+    writes = sum(tokens * WRITE_PRICES[lifetime] for lifetime, tokens in written.items())
+    return input_tokens - read - sum(written.values()) + read * READ_PRICE + writes
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from warmprefix_prices import Prices
 
 from .explaining.report import Report
-from .explaining.totals import CauseTotal, Totals, saving_from
+from .explaining.totals import CauseTotal, Totals
 from .logs.entries import Entry
 from .logs.reading import LogFile, Skip, find_logs, read_logs
 from .options import HtmlOption, JsonOption, PricesOption, read_prices, warn_of_unused_prices
@@ -22,8 +22,6 @@ from .output.text import print_report
 from .output.wording import count, left_out, percent
 from .providers import missing_packages
 from .terminal import InputError, err, out, printable
-
-__all__ = ["CauseTotal", "explain", "print_explanation", "saving_from"]
 
 _KEPT_SKIPS = 1000
 _SHOWN_SKIPS = 20

@@ -15,7 +15,7 @@ from warmprefix import WarmprefixError
 
 from .explain_command import print_explanation
 from .running.child import Job, Kind
-from .running.estimate import estimate
+from .running.estimate_lines import estimate_lines
 from .running.unseen import unseen_line
 from .terminal import InputError, err, printable
 
@@ -32,9 +32,9 @@ def run(
     script: Annotated[str, typer.Argument(help="A Python file, an installed Python command, or with -m a module.")],
     arguments: Annotated[list[str] | None, typer.Argument(help="Passed on to it.", show_default=False)] = None,
     is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
-    optimize: Annotated[bool, typer.Option("--optimize", help="Keep tools in order, and place cache markers.")] = False,
+    optimize: Annotated[bool, typer.Option("--optimize", help="Cache what requests are seen to repeat.")] = False,
     pin_system: Annotated[
-        bool, typer.Option("--pin-system", help="Also keep the first system prompt, and send changes as notes.")
+        bool, typer.Option("--pin-system", help="Also move the system prompt's changing lines behind the history.")
     ] = False,
     log: Annotated[Path | None, typer.Option(help="Append the requests to this file, for explain.")] = None,
     bodies: Annotated[bool, typer.Option("--bodies", help="Record prompts too, to quote what changed.")] = False,
@@ -117,7 +117,7 @@ def _report(log: Path, job: Job) -> None:
         return
     err.print()
     causes = print_explanation(log)
-    lines = estimate(causes, optimized=job.optimize, pinned=job.pin_system)
+    lines = estimate_lines(job.folder)
     if not job.bodies and any(total.worst_loss.at for total in causes):
         lines.insert(0, "Add --bodies to see the text that changed.")
     if unseen:

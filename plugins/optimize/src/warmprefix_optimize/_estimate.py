@@ -14,7 +14,11 @@ from ._failing_open import failing_open
 from ._prompt import Prompt
 from ._target import Json, Options, read_request
 
+_ERROR = 0.05
+
 _rewritten_owners = Table[bool](1024)
+_tokens = Table[int](8192)
+"""Of earlier prompts, as the provider counted them."""
 
 
 class Estimate(NamedTuple):
@@ -36,9 +40,13 @@ class _Expected(NamedTuple):
     size: int
     added: int
     """By notes and placeholders."""
+    seen: int
     read: int
     written: dict[int, int] | None
     """By lifetime. None where the server caches by itself."""
+    read_key: int | None
+    end_key: int
+    """Of the whole prompt."""
 
 
 def estimate(
@@ -70,7 +78,10 @@ def _expected(caching: Caching, given: Json) -> _Expected | None:
     is_unknown = prompt.storage.continues and prompt.storage.held is None
     if is_unknown or (prompt.marking is None and prompt.target.owner not in _rewritten_owners):
         return None
-    return _Expected(outline.size, prompt.added_size, plan.read_size, plan.written_sizes() if prompt.marking else None)
+    written = plan.written_sizes() if prompt.marking else None
+    read_key = outline.key(plan.read) if plan.read else None
+    end_key = outline.key_of(len(outline.blocks) - 1)
+    return _Expected(outline.size, prompt.added_size, plan.seen_size, plan.read_size, written, read_key, end_key)
 
 
 def _report(
@@ -91,16 +102,18 @@ def _report(
 def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected) -> Usage:
     """Bytes become tokens at this request's own rate. Later passes, as after a server's tool, stay as they were."""
     rate = first_pass.input_tokens / max(expected.size - expected.added, 1)
-    read = int(expected.read * rate)
-    by_ttl = dict(usage.cache_creation_by_ttl)
-    written = usage.cache_creation_input_tokens
-    if expected.written is None:
+    _tokens.put(expected.end_key, round(expected.size * rate))
+    by_share = int(expected.read * rate)
+    read = min(_tokens.get(expected.read_key) or by_share, int(expected.size * rate))
+    # Only another process or an earlier run can have written more than was seen here, and it would have again.
+    was_warm = first_pass.cached_input_tokens > expected.seen * rate + _ERROR * first_pass.input_tokens
+    if was_warm or expected.written is None:
         read = max(read, first_pass.cached_input_tokens)
-        written = max(written - (read - first_pass.cached_input_tokens), 0)
-        by_ttl = {}
-    else:
-        by_ttl = {seconds: int(size * rate) for seconds, size in expected.written.items()}
-        written += sum(by_ttl.values()) - first_pass.cache_creation_input_tokens
+    by_ttl = _less({seconds: int(size * rate) for seconds, size in (expected.written or {}).items()}, read - by_share)
+    written = sum(by_ttl.values())
+    if expected.written is None:
+        written = max(first_pass.cache_creation_input_tokens - (read - first_pass.cached_input_tokens), 0)
+    written += usage.cache_creation_input_tokens - first_pass.cache_creation_input_tokens
     input_tokens = usage.input_tokens + round(expected.added * rate)
     return usage.model_copy(
         update={
@@ -112,3 +125,12 @@ def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected) -> Usag
             "cache_observed_input_tokens": input_tokens,
         }
     )
+
+
+def _less(by_ttl: dict[int, int], tokens: int) -> dict[int, int]:
+    """Without the first so many tokens, which may be a negative number."""
+    left = {}
+    for seconds, written in by_ttl.items():
+        left[seconds] = max(written - tokens, 0)
+        tokens -= written - left[seconds]
+    return left

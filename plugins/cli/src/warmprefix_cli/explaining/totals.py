@@ -1,6 +1,5 @@
 """The sums of a whole log, and of each cause in it."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from .costs import Cost
@@ -131,8 +130,8 @@ class CauseTotal:
     requests: int = 0
     known_tokens: int = 0
     unread_tokens: int = 0
-    cost_by_needs: defaultdict[frozenset[str], float] = field(default_factory=lambda: defaultdict(float))
-    """The known cost, by the other causes that must be fixed to save it."""
+    known_cost: float = 0
+    _needs: frozenset[str] = frozenset()
     _all_tokens_known: bool = True
     _all_costs_known: bool = True
     _worst_rank: tuple[float, int] = (-1, -1)
@@ -149,17 +148,14 @@ class CauseTotal:
         self.known_tokens += loss.tokens or 0
         self.unread_tokens += loss.unread_tokens
         if loss.tokens or loss.unread:
-            self.cost_by_needs[loss.needs] += cost or 0
+            self.known_cost += cost or 0
+            self._needs |= loss.needs
 
         rank = (cost or 0, loss.tokens or 0)
         if rank > self._worst_rank:
             self.worst = finding
             self.worst_loss = loss
             self._worst_rank = rank
-
-    @property
-    def known_cost(self) -> float:
-        return sum(self.cost_by_needs.values(), 0.0)
 
     @property
     def lost_tokens(self) -> int | None:
@@ -172,16 +168,4 @@ class CauseTotal:
     @property
     def needs(self) -> list[str]:
         """The other causes that must be fixed to save all of its cost."""
-        return sorted(frozenset().union(*self.cost_by_needs))
-
-
-def saving_from(causes: list[CauseTotal], fixed: set[str]) -> float | None:
-    """The dollars that fixing just these causes would save. None if one of them has an unknown cost."""
-    saving = 0.0
-    for total in causes:
-        if total.cause not in fixed:
-            continue
-        if total.lost_cost is None:
-            return None
-        saving += sum(cost for needs, cost in total.cost_by_needs.items() if needs <= fixed)
-    return saving
+        return sorted(self._needs)

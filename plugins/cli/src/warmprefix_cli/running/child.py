@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from warmprefix_optimize import optimize_all
 from warmprefix_record import watch_all
 
+from .estimate import OPTIMIZE, PIN_SYSTEM, note_estimates
 from .unseen import note_unseen
 from .workers import cover_workers
 
@@ -36,6 +37,8 @@ def install_hooks(job: Job) -> None:
     """Runs once in the program's process, and once in each Python that it starts."""
     watch_all(job.log, bodies=job.bodies)
     note_unseen(job.folder)
+    is_off = {OPTIMIZE: not job.optimize, PIN_SYSTEM: not job.pin_system}
+    note_estimates(job.folder, [flag for flag in is_off if is_off[flag]])
     if job.optimize:
         optimize_all(pin_system=job.pin_system)
 

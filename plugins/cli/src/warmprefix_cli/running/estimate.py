@@ -1,35 +1,80 @@
-"""What `--optimize` and `--pin-system` would have saved, from the causes that `explain` found."""
+"""What `--optimize` and `--pin-system` would have saved: noted in the program's processes, and priced afterwards."""
 
-from ..explain_command import CauseTotal, saving_from
-from ..terminal import dollars
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-_MENDED_BY_OPTIMIZE = {"tools_reordered", "tools_reserialised", "no_marker"}
-_MENDED_BY_PINNING = _MENDED_BY_OPTIMIZE | {"system_changed"}
-_NEEDS_A_LINK = "A chat without tool calls needs warmprefix_optimize.conversation(key) for that."
+from pydantic import TypeAdapter, ValidationError
 
+from warmprefix_optimize import Estimate, estimate_all
 
-def estimate(causes: list[CauseTotal], *, optimized: bool, pinned: bool) -> list[str]:
-    """The lines that end the report. They speak only of the flags that this run did not have."""
-    system_changed = any(total.cause == "system_changed" for total in causes)
-    if pinned:
-        unlinked = f"The system text still changed, in requests that were not linked to an earlier one. {_NEEDS_A_LINK}"
-        return [unlinked] if system_changed else []
+if TYPE_CHECKING:
+    from warmprefix_prices import Prices
 
-    lines = []
-    if not optimized:
-        saving = _saving(causes, _MENDED_BY_OPTIMIZE, "about")
-        lines.append(f"Estimate: --optimize would have saved {saving} on this run.")
-    if system_changed:
-        # Notes cost a little, and the log does not show which requests could have been linked.
-        saving = _saving(causes, _MENDED_BY_PINNING, "up to")
-        lines.append(f"Estimate: --pin-system would have saved {saving}. {_NEEDS_A_LINK}")
-    return lines
+OPTIMIZE, PIN_SYSTEM = "--optimize", "--pin-system"
+
+_LEAST_SHARE = 0.005
+"""Of the input's cost. Less than this is within the error of counting bytes for tokens."""
 
 
-def _saving(causes: list[CauseTotal], mended: set[str], qualifier: str) -> str:
-    amount = saving_from(causes, mended)
-    if amount is not None:
-        return f"{qualifier} {dollars(amount)}" if amount > 0 else "nothing"
-    totals = [total for total in causes if total.cause in mended and mended.issuperset(total.needs)]
-    tokens = sum(total.known_tokens for total in totals)
-    return f"{qualifier} {tokens:,} uncached tokens (price unknown)" if tokens else "an unknown amount"
+@cache
+def _adapter() -> TypeAdapter[Estimate]:
+    return TypeAdapter(Estimate)
+
+
+def _file(run_folder: str, flag: str) -> Path:
+    return Path(run_folder, f"estimate{flag}")
+
+
+def note_estimates(run_folder: str, flags: list[str]) -> None:
+    """For the flags that this run does not have."""
+    _adapter()  # Now, since the garbage collector may be what ends a request.
+    for flag in flags:
+        estimate_all(partial(_note, _file(run_folder, flag)), pin_system=flag == PIN_SYSTEM)
+
+
+def _note(path: Path, estimate: Estimate) -> None:
+    # A worker may outlive the run, and its folder.
+    with suppress(OSError), path.open("ab", buffering=0) as file:
+        file.write(_adapter().dump_json(estimate) + b"\n")
+
+
+@dataclass
+class Saving:
+    dollars: float = 0
+    paid_for_input: float = 0
+    requests: int = 0
+    unpriced_requests: int = 0
+    unpriced_tokens: int = 0
+    """How many more of those requests' tokens would have been read from the cache."""
+
+    def add(self, estimate: Estimate, prices: "Prices") -> None:
+        model = f"{estimate.api}:{estimate.model}"
+        usages = (estimate.usage, estimate.optimized)
+        without_output = (usage.model_copy(update={"output_tokens": 0}) for usage in usages)
+        paid, optimized = (prices.charge(usage, model, estimate.time) for usage in without_output)
+        self.requests += 1
+        if paid.unpriced or optimized.unpriced or not estimate.usage.input_observed:
+            self.unpriced_requests += 1
+            self.unpriced_tokens += estimate.optimized.cached_input_tokens - estimate.usage.cached_input_tokens
+        else:
+            self.dollars += paid.paid - optimized.paid
+            self.paid_for_input += paid.paid
+
+    @property
+    def margin(self) -> float:
+        return _LEAST_SHARE * self.paid_for_input
+
+    def beats(self, other: "Saving") -> bool:
+        return self.dollars > other.dollars + self.margin or self.unpriced_tokens > max(other.unpriced_tokens, 0) * 1.01
+
+
+def read_saving(run_folder: str, flag: str, prices: "Prices") -> Saving:
+    saving = Saving()
+    with suppress(FileNotFoundError), _file(run_folder, flag).open("rb") as file:
+        for line in file:
+            with suppress(ValidationError):  # The last line of a process that was killed.
+                saving.add(_adapter().validate_json(line), prices)
+    return saving

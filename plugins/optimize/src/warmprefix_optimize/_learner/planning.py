@@ -42,6 +42,11 @@ class Plan:
     def read_size(self) -> int:
         return self._outline.size_at(self.read) if self.read else 0
 
+    @property
+    def seen_size(self) -> int:
+        """Of the longest prefix that was sent before."""
+        return self._outline.size_at(self._past.seen) if self._past.seen else 0
+
     def written_sizes(self) -> dict[int, int]:
         """By lifetime."""
         sizes: dict[int, int] = {}
