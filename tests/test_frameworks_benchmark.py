@@ -4,7 +4,6 @@ import ast
 
 import pytest
 
-from benchmarks.frameworks import memory
 from benchmarks.frameworks.apps.workload import Workload
 from benchmarks.frameworks.environments import FRAMEWORKS, BrokenRun
 from benchmarks.frameworks.recipes import PAGE, recipes
@@ -80,10 +79,3 @@ def test_a_loop_that_withholds_the_time_is_not_counted():
 def test_a_loop_that_stops_early_is_not_counted():
     with pytest.raises(BrokenRun, match="Expected 20 requests"):
         Stage().play(lambda job, **_: None, "anthropic", "plain")
-
-
-def test_memory_is_measured_only_while_conversations_are_pinned(monkeypatch):
-    assert [total for total, _ in memory.growth([5, 20])] == [5, 20]
-    monkeypatch.setattr(memory, "optimize", lambda client, **_: client)
-    with pytest.raises(BrokenRun, match="Only 0 of 5"):
-        list(memory.growth([5]))

@@ -115,7 +115,7 @@ def llama() -> Iterator[str]:
     with serve(forward) as url, worker("pydantic-ai", url) as do:
         for mode in ("plain", "pinned"):
             timings.clear()
-            do("converse", api="openai-chat", name="local", mode=mode, turns=LLAMA_TURNS, key="session", **options)
+            do("converse", api="openai-chat", name="local", mode=mode, turns=LLAMA_TURNS, **options)
             later = timings[1:]
             tokens, milliseconds = (sum(each[name] for each in later) for name in ("prompt_n", "prompt_ms"))
             yield row(mode.capitalize(), f"{tokens:,}", f"{milliseconds / 1000:.1f}")

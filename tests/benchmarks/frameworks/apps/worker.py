@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,7 +14,7 @@ from workload import Workload
 
 import warmprefix_optimize
 from warmprefix.toolkit import reset_memory
-from warmprefix_optimize import conversation, optimize, optimize_all
+from warmprefix_optimize import optimize, optimize_all
 
 sys.path.append(str(Path(__file__).resolve().parents[3]))
 
@@ -85,15 +84,14 @@ class Jobs:
             optimize_all(pin_system=mode == "pinned")  # It cannot be undone, so plain runs have to come first.
         return self.module.default_model(api, name)
 
-    def converse(self, api, name, mode, turns, recipe=None, key=None, **options):
+    def converse(self, api, name, mode, turns, recipe=None, **options):
         """Run the agent once for each of the user's turns."""
         reset_memory()
         workload = Workload(**options)
         app = self.module.App(self.model(api, name, mode, recipe), api, workload)
-        with conversation(key) if key else nullcontext():
-            for text in turns:
-                app.turn(text)
-                workload.step += 1
+        for text in turns:
+            app.turn(text)
+            workload.step += 1
 
     def time_steps(self, api, recipe, earlier_calls):
         """The CPU of each step, plain and pinned. The two agents take turns, since a busy machine's speed drifts."""
