@@ -4,7 +4,7 @@ What is remembered of a request is hashes and positions. It decides where the re
 nothing to it. So taking a request for another's successor costs a miss at worst.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -64,7 +64,7 @@ class Pin:
         self._target = target
         self._history = history
         self._lines = Lines(target.format, system)
-        self._key = current_key()
+        self._key = None if current_key() is None else digest(target.owner, current_key())
         self._program = digest(target.owner, tools_hash)
         self._others: _Layouts = ()
         self._earlier: _Layout | None = None
@@ -135,18 +135,18 @@ class Pin:
             held = size - sum(map(lines.size, changed))
         return size - held > _LEAST_FOREIGN_SIZE and held < _LEAST_HELD * size
 
-    def _earlier_keys(self) -> Iterator[Hashable]:
+    def _earlier_keys(self) -> Iterator[int]:
         """A request is known by its last messages, which outlast a sliding window, with or without the very last."""
         for start in islice(self._history.reply_starts(), _REPLIES_TRIED):
             yield from self._keys_at(start)
         yield self._keys_at(len(self._history))[0]
         if self._key is not None:
-            yield self._target.owner, self._key
+            yield self._key
 
-    def _keys_at(self, end: int) -> list[Hashable]:
+    def _keys_at(self, end: int) -> list[int]:
         ends = [end, end - 1] if end > _LINKING_MESSAGES else [end]
         hashes = [self._history.hash(each - _LINKING_MESSAGES, each) for each in ends]
-        return [(self._target.owner, self._key, each) for each in hashes]
+        return [digest(self._target.owner, self._key, each) for each in hashes]
 
     # Where their notes go.
 
@@ -209,7 +209,7 @@ class Pin:
         for key in self._keys_at(len(self._history)):
             _layouts.put(key, layouts)
         if self._key is not None:
-            _layouts.put((self._target.owner, self._key), layouts)
+            _layouts.put(self._key, layouts)
         for note in self._notes:
             _seen_texts.put(digest(self._target.owner, note.text_hash), True)
 
