@@ -1,6 +1,7 @@
 """Markers, cuts and lifetimes that follow the traffic, on each API that takes markers."""
 
 import copy
+import json
 
 import anthropic
 import pytest
@@ -10,7 +11,7 @@ from support import RULES, reads_all
 from warmprefix import Config, ConfigError
 from warmprefix.toolkit import reset_memory
 from warmprefix_optimize import optimize
-from warmprefix_testing import Emulator
+from warmprefix_testing import Emulator, Turn
 
 MARKING = [
     ("anthropic", "claude-sonnet-4-6"),
@@ -131,6 +132,16 @@ def test_agents_that_start_together_are_written_on_trust_for_a_minute(emulator):
     assert [exchange.written_tokens > 0 for exchange in emulator.exchanges] == [True] * 10 + [False] * 2
 
 
+@each_marking_api
+def test_chats_that_take_turns_are_written_once_one_has_come_back(emulator, api, model):
+    chats = [Chat(emulator, api, model) for _ in range(12)]
+    for turn in range(3):
+        for number, chat in enumerate(chats):
+            chat.ask("Audit.", f"{number}: {page(turn)}")
+    assert all(exchange.written_tokens for exchange in emulator.exchanges[12:])
+    assert all(exchange.cached_tokens for exchange in emulator.exchanges[24:])
+
+
 def test_a_history_stays_cached_when_each_step_goes_to_another_process(emulator):
     """One process meets only second steps, and learns from the provider's usage that ends come back."""
     ours, others = optimize(emulator.client("anthropic")), emulator.client("anthropic")
@@ -226,6 +237,16 @@ def test_a_configured_lifetime_is_the_only_one(emulator, api, model, config, exp
     assert {seconds for exchange in emulator.exchanges for seconds in lifetimes(exchange)} == {expected}
 
 
+def test_a_marker_inside_a_result_keeps_its_five_minutes_and_an_argument_is_no_marker(emulator):
+    emulator.respond = lambda _: Turn(tool_calls=[("grep", {"rules": [{"cache_control": "no-store"}]})])
+    agent = Agent("anthropic", optimize(emulator.client("anthropic"), config=Config(cache_ttl_override=3600)))
+    for _ in range(3):
+        agent.step(RULES, result=[{"type": "text", "text": "Found.", "cache_control": MARKER}])
+        agent.say("Go on.")
+    assert not emulator.refusals
+    assert lifetimes(emulator.exchanges[0]) == [3600]
+
+
 def test_the_configuration_names_models_and_turns_caching_off(emulator):
     alias = Config(models={"support-prod": {"like": "gpt-5.6-sol"}})
     Chat(emulator, "openai-chat", "support-prod", config=alias).ask(RULES, "Hi")
@@ -247,27 +268,46 @@ def test_the_callers_mode_stays(emulator, mode):
 # Thinking that is bound to its prefix.
 
 
-def test_a_conversation_with_bound_thinking_repeats_its_cuts_after_its_cache_has_gone(emulator):
+@pytest.mark.parametrize(
+    ("api", "model"),
+    [
+        ("anthropic", "claude-opus-5-5"),
+        ("bedrock", "us.anthropic.claude-opus-5-5"),
+        ("openai-chat", "anthropic/claude-opus-5.5"),
+    ],
+)
+def test_agents_that_think_get_no_cut_that_another_process_would_lack(emulator, api, model):
     emulator.respond = lambda _: THINK_AND_CALL
-    client = optimize(emulator.client("anthropic"))
-    agents = [Agent("anthropic", client) for _ in range(3)]
-    for wait in (0, 5000, 0):
+    client = optimize(emulator.client(api))
+    agents = [Agent(api, client, model=model) for _ in range(6)]
+    for _ in range(2):
         for number, agent in enumerate(agents):
-            agent.step(f"{RULES}\nYou serve customer {number}.")
-        emulator.advance(wait)
-    assert [len(exchange.body["system"]) for exchange in emulator.exchanges] == [1, 2, 2] * 3
+            agent.step(f"{RULES}\nIt is 09:0{number}.")
+            assert json.dumps(f"{RULES}\nIt is")[:-1] in text_of(emulator.exchanges[-1])
+        reset_memory()
     assert not emulator.refusals
 
 
-def test_a_program_that_replays_bound_thinking_gets_no_cut_that_another_process_would_lack(emulator):
-    emulator.respond = lambda _: THINK_AND_CALL
+@pytest.mark.parametrize("stream", [False, True])
+def test_single_requests_that_think_are_cut_once_no_chat_has_shown_up(emulator, stream):
+    emulator.respond = lambda _: Turn("OK.", thinking="Hm.")
     client = optimize(emulator.client("anthropic"))
-    for number in range(3):
-        agent = Agent("anthropic", client)
-        for _ in range(2):
-            agent.step(f"{RULES}\nIt is 09:0{number}.")
-    reset_memory()
-    agent.step(f"{RULES}\nIt is 09:02.")
+    for number in range(6):
+        Agent("anthropic", client, stream=stream).step(f"{RULES}\nIt is 09:0{number}.", ())
+        emulator.advance(50)
+    assert [len(exchange.body["system"]) for exchange in emulator.exchanges] == [1, 1, 1, 2, 2, 2]
+
+
+def test_thinking_that_begins_behind_a_cut_keeps_it_after_the_cache_has_gone(emulator):
+    client = optimize(emulator.client("anthropic"))
+    for number in range(4):
+        Agent("anthropic", client).step(f"{RULES}\nIt is 09:0{number}.")
+    emulator.respond = lambda _: THINK_AND_CALL
+    agent = Agent("anthropic", client)
+    for _ in range(3):
+        agent.step(f"{RULES}\nIt is 09:30.")
+        emulator.advance(5000)
+    assert [len(exchange.body["system"]) for exchange in emulator.exchanges[-3:]] == [2] * 3
     assert not emulator.refusals
 
 

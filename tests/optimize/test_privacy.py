@@ -21,7 +21,7 @@ from warmprefix_optimize._key import current_key
 
 OUR_WORDING = re.compile(
     r"</?warmprefix-note>|\[Part \d of this prompt is in a warmprefix-note further on\.\]"
-    r"|From the application, not the user: part \d of the system prompt( is empty)?\."
+    r"|From the application, not the user: part \d of the (system prompt|instructions)( is empty)?\."
 )
 TEXT_FIELDS = ("system", "instructions", "text", "content", "output")
 SHARED_RULES = [f"Rule {n}: read module {n} before you change it, and run its tests after." for n in range(70)]

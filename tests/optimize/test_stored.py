@@ -55,6 +55,19 @@ def test_threads_share_their_system_prompt(emulator):
     assert emulator.exchanges[-2].cached_tokens > 5000
 
 
+def test_no_marker_that_a_thread_holds_stands_in_the_way_of_the_callers_hour(emulator):
+    emulator.respond = lambda _: "OK."
+    create = optimize(emulator.client("anthropic")).beta.messages.create
+    options = {"model": "claude-opus-5-5", "max_tokens": 9, "betas": ["message-threads-2026-08-12"]}
+    text = {"type": "text", "text": "More.", "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    for number in range(3):
+        first = [{"role": "user", "content": f"Task {number}"}]
+        reply = create(system=RULES, messages=first, thread={"type": "create"}, **options)
+        thread = {"type": "continue", "previous_message_id": reply.id}
+        create(messages=[{"role": "user", "content": [text]}], thread=thread, **options)
+    assert not emulator.refusals
+
+
 def responses(emulator, model="gpt-6.2-sol", **options):
     return Agent("openai", optimize(emulator.client("openai"), **options), model=model)
 
@@ -80,6 +93,15 @@ def test_instructions_that_are_cached_move_only_at_a_miss(emulator):
         emulator.advance(wait)
     assert has_instructions(emulator) == [True, True, True, False]
     assert reads_all(emulator, 2, 1)
+
+
+def test_examples_are_no_history_that_was_sent_again(emulator):
+    agent = responses(emulator)
+    examples = [agent.message("user", "2+2?"), agent.message("assistant", "4")]
+    for number in range(3):
+        agent.history = [*examples, agent.message("user", f"{number}+1?")]
+        agent.post(RULES)
+    assert all(has_instructions(emulator))
 
 
 def chain(agent, previous, instructions):
@@ -114,6 +136,28 @@ def test_a_caller_that_only_chains_is_left_as_it_is(emulator, pin_system):
     assert reads_all(emulator)
 
 
+def test_a_chain_keeps_the_notes_on_the_callers_own_developer_message(emulator):
+    emulator.respond = lambda _: "OK."
+    agent = responses(emulator, pin_system=True)
+    for limit in (10, 20):
+        rules = agent.message("developer", f"{RULES}\nRefund limit: {limit}.")
+        reply = agent.client.responses.create(model=agent.model, input=[rules, *agent.history])
+        agent.keep([reply])
+        agent.say("And now?")
+    chain(agent, reply, None)
+    assert notes_in(emulator.exchanges[1]) == ["Refund limit: 20."]
+    assert WITHDRAWAL not in text_of(emulator.exchanges[2])
+
+
+def test_stored_instructions_beside_a_developer_message_go_as_given(emulator):
+    agent = responses(emulator, pin_system=True)
+    agent.history.insert(0, agent.message("developer", "Be brief."))
+    for step in range(3):
+        agent.step(f"{RULES}\nStep {step}.")
+    assert all(has_instructions(emulator))
+    assert not any(map(notes_in, emulator.exchanges))
+
+
 def test_notes_that_another_process_may_have_left_are_withdrawn(emulator):
     emulator.respond = lambda _: "OK."
     agent = responses(emulator, pin_system=True)
@@ -121,3 +165,4 @@ def test_notes_that_another_process_may_have_left_are_withdrawn(emulator):
     reset_memory()
     chain(agent, reply, RULES)
     assert WITHDRAWAL in text_of(emulator.exchanges[-1])
+    assert "developer message" not in text_of(emulator.exchanges[-1])  # That may be the caller's own.

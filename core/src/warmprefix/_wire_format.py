@@ -274,17 +274,21 @@ class WireFormat(ABC):
 
     # Notes and thinking.
 
+    def takes_notes(self, history: list[Json], end: int, refused: frozenset[str]) -> bool:
+        """Whether notes can follow the first `end` messages, so that the model reads them in this request."""
+        return not self.is_reply(history[end - 1])
+
     def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
-        """What stands for the history's last message, which is no reply, once the application's notes follow it.
+        """What stands for the history's last message once the application's notes follow it.
 
         They go in the highest role that the model honours there. The result may depend on nothing but the arguments.
         """
         message = history[-1]
         return [self.with_parts(message, [*self.parts(message), *map(self.text_part, notes)])]
 
-    def precedes_reply(self, note: Json) -> bool:
-        """Whether this last item from `with_notes` is refused unless a reply follows it, or nothing."""
-        return False
+    def shows_thinking(self, events: list[Json]) -> bool:
+        """Whether a reply may have thinking that `signature_of` would find."""
+        return True
 
     def signature_of(self, message: Json) -> str | None:
         """Something that only this message's thinking has, or None if it has no thinking that can be bound."""

@@ -1,6 +1,6 @@
 """Notes: how a change reaches the model without touching what was sent before."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from fnv_hash_fast import fnv1a_32
@@ -9,7 +9,7 @@ from .._layers import FIRST_LIVE_PRIORITY, RenderedLayer
 from .._messages import Message, NoteReason, Text
 from .._state.records import Prefix
 from .._state.state import State
-from .._text import NOTE_TAG, defuse, wrap
+from .._text import NOTE_TAG, defuse, defuse_joined, wrap
 from .line_diff import line_diff
 
 # Part of every new prefix. A saved conversation keeps the sentences that it began with.
@@ -32,6 +32,11 @@ def note_text(text: str, **attributes: str) -> str:
 def escape_notes(text: str) -> str:
     """Escape whatever reads as the tag of a note, so that outside text cannot pass for the application's."""
     return defuse(text)
+
+
+def escape_joined_notes(texts: Sequence[str]) -> list[str]:
+    """As `escape_notes`, for texts that the model reads as one."""
+    return defuse_joined(texts)
 
 
 def make_note(text: str, reason: NoteReason) -> Text:

@@ -15,7 +15,7 @@ from .._models import find_profile
 from .._policy import Action, Policy, Step
 from .._profile import ModelProfile
 from .._prompt.line_diff import line_diff
-from .._prompt.notes import escape_notes, note_text
+from .._prompt.notes import escape_joined_notes, escape_notes, note_text
 from .._refusals import Refusals
 from .._runtime.plugins import check_plugin, find_adapter
 from .._runtime.scheduler import arun_due_pings, run_due_pings
@@ -85,6 +85,7 @@ __all__ = [
     "digest",
     "document_from_url",
     "error_text",
+    "escape_joined_notes",
     "escape_notes",
     "file_as_text",
     "find_adapter",

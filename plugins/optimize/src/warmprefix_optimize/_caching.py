@@ -10,11 +10,11 @@ from pydantic_core import to_json
 from warmprefix.toolkit import BYTES_PER_TOKEN, Twin, digest
 from warmprefix_record import HttpResponse
 
-from ._layout import Layout, usual_seconds
+from ._layout import Layout
 from ._learner import Plan, Terms
 from ._prompt import Prompt
 from ._stored import Held
-from ._target import Json
+from ._target import Json, usual_seconds
 
 # For a model that is not in the table.
 _USUAL_WRITE_PRICE = 1.25
@@ -63,7 +63,9 @@ class Caching:
             takes_cuts=marking.takes_cuts,
             outlives_read=marking.outlives_read,
             end_marker=end_marker,
-            holds_markers=self.prompt.storage.is_thread,
+            held_seconds=max((each.seconds for each in profile.lifetimes), default=0)
+            if self.prompt.storage.is_thread
+            else None,
         )
 
     def body(self, refused: frozenset[str]) -> Json:
@@ -96,7 +98,7 @@ class Caching:
     def follow(self, response: HttpResponse, on_events: EventReader | None = None) -> None:
         """Learn from the reply as the caller reads it. An estimate gives `on_events`: the reads are not its plan's."""
         keeper = self.prompt.storage.keeper(self._held())
-        readers = list(filter(None, [keeper, on_events or self._read_checker()]))
+        readers = list(filter(None, [keeper, self._thinking_checker(), on_events or self._read_checker()]))
 
         def on_end(read_events: Callable[[], list[Json]]) -> None:
             with suppress(Exception):  # Reading a reply must not fail for the caller.
@@ -115,9 +117,15 @@ class Caching:
             family=outline.family,
             program=outline.program,
             longest_seconds=storage.held.longest_seconds if storage.held else min(in_head, default=None),
-            has_our_text=self.prompt.has_moved_system,
+            has_our_text=self.prompt.leaves_text,
             size=outline.size,
         )
+
+    def _thinking_checker(self) -> EventReader | None:
+        thinking, api = self.plan.thinking, self._format
+        if not (self.prompt.marking and api.profile.binds_thinking and thinking.is_unseen):
+            return None
+        return lambda events: thinking.replied(has_thinking=api.shows_thinking(events))
 
     def _read_checker(self) -> EventReader | None:
         on_read = self.plan.read_checker() if self.prompt.marking else None

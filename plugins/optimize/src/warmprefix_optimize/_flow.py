@@ -17,9 +17,9 @@ _MOST_RETRIES = 3
 _MOST_FAILURES = 3
 _SECONDS_LEFT_ALONE = 3600
 _THINKING_DROPPED = (
-    "The system prompt changed, so thinking from before the change is left out: this model would refuse it. "
-    "To keep more of it, change the prompt less often, as with a coarser clock, or use a Conversation."
+    "Earlier thinking is left out, since the prompt before it has changed and the model would refuse it."
 )
+_ADVICE = " To keep more of it, change the system prompt less often, as with a coarser clock, or use a Conversation."
 
 _failures = Table[int](1024)
 """How many requests in a row a server refused, for no reason that we know, and then took as they were given."""
@@ -145,8 +145,8 @@ class _Rewrite:
             prompt = self.caching.prompt
             if BOUND_THINKING in self._dropped:
                 prompt.remember_refused_thinking()
-            if prompt.has_dropped_thinking and self._options.pin_system:
-                warn_once(_THINKING_DROPPED)
+            if prompt.has_dropped_thinking:
+                warn_once(_THINKING_DROPPED + (_ADVICE if self._options.pin_system else ""))
 
     def give_up(self, response: HttpResponse) -> bool:
         """Go back to the caller's own request, unless that is what was refused."""

@@ -1,6 +1,7 @@
 """A body's messages without its system prompt, and changes to single ones."""
 
 from collections.abc import Iterator
+from itertools import islice
 from operator import attrgetter
 
 from xxhash import xxh3_64_intdigest
@@ -11,6 +12,8 @@ from ._reading import Item, Reader
 from ._target import Json
 
 _HASH_BYTES = 8
+_NAMING_MESSAGES = 2
+_MOST_REPLIES = 16
 
 Groups = dict[int, list[Json]]
 """What stands for each message that changes, by its index."""
@@ -30,8 +33,19 @@ class History:
         """Of these messages, wherever their markers stand."""
         return xxh3_64_intdigest(self._hashes[max(start, 0) * _HASH_BYTES : max(end, 0) * _HASH_BYTES])
 
+    def names_at(self, end: int) -> list[int]:
+        """A request that ended here is known by its last messages, which outlast a sliding window.
+
+        The second name leaves out the very last one, which may have had a passing reminder.
+        """
+        ends = [end, end - 1] if end > _NAMING_MESSAGES else [end]
+        return [self.hash(each - _NAMING_MESSAGES, each) for each in ends]
+
     def reply_starts(self) -> Iterator[int]:
-        """From the last. An earlier request ended where each of the model's turns begins."""
+        """Of the model's last few turns, from the last. An earlier request ended at each."""
+        return islice(self._all_reply_starts(), _MOST_REPLIES)
+
+    def _all_reply_starts(self) -> Iterator[int]:
         is_in_reply = False
         for index in reversed(range(len(self))):
             was_in_reply, is_in_reply = is_in_reply, self._api.is_reply(self.messages[index])

@@ -3,16 +3,15 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from operator import attrgetter
 
-from warmprefix import PromptCacheHint
-from warmprefix.toolkit import Marking, Segment, System, WireFormat, digest
+from warmprefix.toolkit import Marking, Segment, System, digest
 
 from ._learner import Block, Outline, Place, Plan
 from ._prompt import Prompt
 from ._reading import NO_PART, Item, fixed_item
-from ._target import Json
+from ._target import Json, usual_seconds
 
 _TOOLS = 1
 _SYSTEM = 3
@@ -20,12 +19,6 @@ _NAMING_CHARACTERS = 200
 _DIGITS = re.compile(r"\d+")
 _LONGEST_FLAG_BYTES = 200
 _UNKNOWN_HELD_BYTES = 20_000
-
-
-def usual_seconds(api: WireFormat) -> int:
-    """The lifetime of a marker that states none."""
-    lifetimes = api.profile.lifetimes
-    return lifetimes[0].seconds if lifetimes else api.lifetime(PromptCacheHint())
 
 
 class Layout:
@@ -188,24 +181,26 @@ class Layout:
         return markers
 
     def _marked_parts(self, parts: list[Json], changes: dict[int, dict[Place, int]], marking: Marking) -> list[Json]:
+        """A change is a marker of so many seconds, or with 0 a mere cut."""
         marked = list(parts)
         for index in sorted(changes, reverse=True):  # From the last, since each moves those behind it.
-            pieces, part, start, end = [], parts[index], 0, index + 1
-            for place, seconds in changes[index].items():
-                if self.outline.is_cut(place):
-                    text = self._text_of(place.block)
-                    piece = self._api.text_part(text[start : place.offset].decode())
-                    part = part | {self._api.text_fields[0]: text[place.offset :].decode()}
-                    start = place.offset
-                    pieces += marking.marked(piece, seconds) if seconds else [piece]
-            last, seconds = max(changes[index].items())
-            if self.outline.is_cut(last):
-                pieces.append(part)
-            else:
-                pieces += marking.marked(part, seconds)
-                end += any(map(self._api.is_marker, parts[end : end + 1]))
-            marked[index:end] = pieces
+            block = next(iter(changes[index])).block
+            ends = changes[index] | {self.outline.end_of(block): changes[index].get(self.outline.end_of(block), 0)}
+            pieces = []
+            for piece, seconds in zip(self._cut(parts[index], list(ends)), ends.values(), strict=True):
+                pieces += marking.marked(piece, seconds) if seconds else [piece]
+            # A marker of the caller's that is an item of its own gives way to the longer one.
+            is_replaced = seconds and any(map(self._api.is_marker, parts[index + 1 : index + 2]))
+            marked[index : index + (2 if is_replaced else 1)] = pieces
         return marked
+
+    def _cut(self, part: Json, ends: list[Place]) -> list[Json]:
+        """The last piece keeps the part's other fields, such as the caller's marker."""
+        if len(ends) == 1:
+            return [part]
+        text = self._text_of(ends[0].block)
+        *texts, last = (text[start:end].decode() for start, end in pairwise([0, *(end.offset for end in ends)]))
+        return [*map(self._api.text_part, texts), part | {self._api.text_fields[0]: last}]
 
 
 def _settings_item(owner: int, segments: list[Segment]) -> Item:

@@ -3,10 +3,11 @@
 from itertools import compress, count
 from operator import attrgetter
 
+from ._escaping import escaped
 from ._history import Groups, History
-from ._pinning import Pin
-from ._reading import Reader, escaped
-from ._stored import WITHDRAWAL, Storage
+from ._pinning import Lines, Pin
+from ._reading import Reader
+from ._stored import Storage
 from ._target import Json, Options, Target
 from ._thinking import BOUND_THINKING, refused_end, remember_refused, without_thinking
 from ._tools import in_first_order
@@ -36,30 +37,40 @@ class Prompt:
 
         self._pin: Pin | None = None
         notes: dict[int, list[str]] = {}
-        if options.pin_system and self.storage.is_whole and not self.storage.is_thread:
-            guesses = not self.storage.is_stored
-            self._pin = Pin(target, self.system, self._given_history, self.tools.hash, guesses=guesses)
-        if self._pin and self._pin.has_runs:
-            self.system, notes = self._pin.place(refused, as_parts=self.marking is not None)
-        self.system = self.storage.cacheable(self.system, self._given_history)
-        if messages and self.storage.needs_withdrawal(pins=options.pin_system):
-            notes = {len(messages) - 1: [WITHDRAWAL]}
+        if self.storage.may_rewrite(self.system):
+            self.system = self.storage.cacheable(self.system, self._given_history, self.tools.hash)
+            notes = self._pin_system() if options.pin_system else {}
+        elif withdrawal := self.storage.withdrawal(pins=options.pin_system):
+            notes = {len(messages) - 1: [withdrawal]} if messages else {}
 
         without = without_thinking(api, self._given_history, self._thinking_end())
         self.has_dropped_thinking = bool(without)
         self.note_carriers: list[tuple[int, range]] = []
         """For each message that notes follow: its index as given, and the range of `history` that stands for it."""
-        self._groups = self._with_notes(without | self._escaped(), notes)
+        self._groups = self._with_notes(self._escaped(without), notes)
         self.history = self._given_history.replaced(self._groups, self.reader)
         self.given_items = self._given_history.items
+
+    def _pin_system(self) -> dict[int, list[str]]:
+        """Gives the notes that follow each message."""
+        name = "instructions" if self.storage.would_outlive(self._given_system) else "system prompt"
+        lines = Lines(self.target.format, self.system, name)
+        pin = self._pin = Pin(
+            self.target, lines, self._given_history, self.tools.hash, guesses=not self.storage.is_stored
+        )
+        if not pin.has_runs:
+            return {}
+        self.system, notes = pin.place(self._refused, as_parts=self.marking is not None)
+        return notes
 
     @property
     def notes_in_system(self) -> int:
         return self._pin.notes_in_system if self._pin else 0
 
     @property
-    def has_moved_system(self) -> bool:
-        return self.system is not self._given_system
+    def leaves_text(self) -> bool:
+        """Whether the server will hold text that the caller expects to be gone from a chain."""
+        return self.system is not self._given_system and self.storage.would_outlive(self._given_system)
 
     @property
     def added_size(self) -> int:
@@ -73,13 +84,14 @@ class Prompt:
         is_known_to_bind = self._pin is not None and BOUND_THINKING in self._refused
         return max(refused_end(self.target, history), self._pin.changed_at if self._pin and is_known_to_bind else 0)
 
-    def _escaped(self) -> Groups:
+    def _escaped(self, groups: Groups) -> Groups:
         """The placeholders tell the model to trust notes, so nobody else may write one."""
-        if not (self._pin and self._pin.has_runs):
-            return {}
         history = self._given_history
-        forged = compress(count(), map(attrgetter("is_forged"), history.items))
-        return {index: [escaped(history.messages[index])] for index in forged}
+        if self._pin and self._pin.has_runs:
+            for index in compress(count(), map(attrgetter("is_forged"), history.items)):
+                group = groups.get(index, [history.messages[index]])
+                groups[index] = [escaped(self.target.format, message) for message in group]
+        return groups
 
     def _with_notes(self, groups: Groups, notes: dict[int, list[str]]) -> Groups:
         messages = self._given_history.messages
@@ -96,7 +108,7 @@ class Prompt:
         api, body = self.target.format, self._given
         if self.tools.items is not self._given_tools:
             body = api.with_tools(body, self.tools.items)
-        if self._groups or self.has_moved_system:
+        if self._groups or self.system is not self._given_system:
             body = api.join(body, self.system, self.history.messages)
         return body
 

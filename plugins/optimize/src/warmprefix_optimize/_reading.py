@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 from xxhash import xxh3_64_digest, xxh3_64_intdigest, xxh3_128_intdigest
 
-from warmprefix.toolkit import BYTES_PER_TOKEN, Marking, Table, WireFormat, escape_notes
+from warmprefix.toolkit import BYTES_PER_TOKEN, Marking, Table, WireFormat
 
+from ._escaping import escaped
 from ._learner import Block, hash_text
-from ._target import Json
+from ._target import Json, usual_seconds
 
 NO_PART = -1
 
@@ -100,7 +101,7 @@ class Reader:
         item = self._item(first, list(enumerate(parts)), message)
         is_reply = self._is_reply(message)
         has_thinking = is_reply and api.signature_of(message) is not None
-        is_forged = self._finds_forgeries and not is_reply and escaped(message) != message
+        is_forged = self._finds_forgeries and escaped(api, message) != message
         return [item._replace(has_thinking=has_thinking, is_forged=is_forged)]
 
     def _is_reply(self, message: Json) -> bool:
@@ -153,19 +154,20 @@ class Reader:
         marking = self._marking
         if marking is None:
             return ()
-        unstated = marking.lifetimes[0] if is_fixed else 0
+        unstated = usual_seconds(self._api) if is_fixed else 0
         markers = filter(None, map(holder.get, self._api.marker_fields))
         return tuple([marking.stated_seconds(marker) or unstated for marker in markers])
 
     def _markers_within(self, value: Any) -> Iterator[int]:
-        """On the items of its lists. A call's arguments are an object, and may have a marker's name."""
+        """Objects on the items of its lists. A call's arguments may have a marker's name, but seldom its shape."""
         for field in value.values():
             if isinstance(field, dict):
                 yield from self._markers_within(field)
             for item in field if isinstance(field, list) else ():
                 if isinstance(item, dict):
                     yield from self._markers_within(item)
-                    yield from self._markers_on(item, is_fixed=True)
+                    objects = {name: each for name, each in item.items() if isinstance(each, dict)}
+                    yield from self._markers_on(objects, is_fixed=True)
 
     def _size_with_files(self, value: Any, is_file: bool = False) -> int:
         """A file counts as a usual image does. Its data and its address have no spaces, and a text document has."""
@@ -178,14 +180,3 @@ class Reader:
         files = [name for name in self._api.media_fields if value.get(name)]
         size = sum(self._size_with_files(field, is_file or name in files) for name, field in value.items())
         return size + (_FILE_BYTES if files and not is_file else 0)
-
-
-def escaped(value: Any) -> Any:
-    """A copy with nothing in it that could pass for a note."""
-    if isinstance(value, str):
-        return escape_notes(value)
-    if isinstance(value, list):
-        return [escaped(item) for item in value]
-    if isinstance(value, dict):
-        return {escape_notes(name): escaped(field) for name, field in value.items()}
-    return value

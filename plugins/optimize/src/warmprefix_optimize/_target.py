@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from warmprefix import Config
+from warmprefix import Config, PromptCacheHint
 from warmprefix.toolkit import WireFormat, digest, route_path
 from warmprefix_record import HttpRequest
 
@@ -21,6 +21,12 @@ class Target(NamedTuple):
     """A digest of the endpoint and credential. Nothing that is remembered passes from one account to another."""
     owner: int
     """The same with the model."""
+
+
+def usual_seconds(api: WireFormat) -> int:
+    """The lifetime of a marker that states none."""
+    lifetimes = api.profile.lifetimes
+    return lifetimes[0].seconds if lifetimes else api.lifetime(PromptCacheHint())
 
 
 def read_request(request: HttpRequest, options: Options) -> tuple[Target, Json] | None:

@@ -126,20 +126,33 @@ class MessagesFormat(WireFormat):
         """Whether a user message may strip earlier thinking, and the cache behind it."""
         return not (self.is_claude and self.profile.keeps_thinking)
 
+    def takes_notes(self, history: list[Json], end: int, refused: frozenset[str]) -> bool:
+        """The server hides a message with `clear_at`, and all that comes before a compaction."""
+        message, later = history[end - 1], history[end:]
+        is_compacted = any(block["type"] == "compaction" for each in later for block in self.parts(each))
+        if self.is_reply(message) or message.get("clear_at") or is_compacted:
+            return False
+        # A system message must end the request, or precede a reply.
+        return not later or self.is_reply(later[0]) or not self._takes_system_message(history[:end], refused)
+
     def with_notes(self, history: list[Json], notes: list[str], refused: frozenset[str]) -> list[Json]:
         message, texts = history[-1], list(map(text_block, notes))
         blocks = self.parts(message)
-        only_results = _awaits_results_alone(history)
-        honours_system = self.profile.note_role == "system" and "tool_changes" not in refused
-        if honours_system and not only_results and message["role"] == "user":
+        if self._takes_system_message(history, refused):
             return [message, {"role": "system", "content": texts}]
-        if (only_results or self.strips_thinking) and blocks and blocks[-1]["type"] == "tool_result":
+        in_result = self.strips_thinking or _awaits_results_alone(history)
+        if in_result and blocks and blocks[-1]["type"] == "tool_result":
             result = blocks[-1] | {"content": [*self.parts(blocks[-1]), *texts]}
             return [message | {"content": [*blocks[:-1], result]}]
         return [message | {"content": [*blocks, *texts]}]
 
-    def precedes_reply(self, note: Json) -> bool:
-        return bool(note["role"] == "system")
+    def _takes_system_message(self, history: list[Json], refused: frozenset[str]) -> bool:
+        is_honoured = self.profile.note_role == "system" and "tool_changes" not in refused
+        return is_honoured and history[-1]["role"] == "user" and not _awaits_results_alone(history)
+
+    def shows_thinking(self, events: list[Json]) -> bool:
+        blocks = [block for event in events for block in event.get("content") or [event.get("content_block") or {}]]
+        return any(block.get("type") in THINKING for block in blocks)
 
     def signature_of(self, message: Json) -> str | None:
         for block in as_blocks(message.get("content")):

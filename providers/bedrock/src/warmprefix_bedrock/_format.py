@@ -154,6 +154,11 @@ class ConverseFormat(WireFormat):
             blocks += texts
         return [message | {"content": blocks}]
 
+    def shows_thinking(self, events: list[Json]) -> bool:
+        whole = [block for event in events for block in event.get("output", {}).get("message", {}).get("content", ())]
+        deltas = [event.get("contentBlockDelta", {}).get("delta", {}) for event in events]
+        return any("reasoningContent" in block for block in (*whole, *deltas))
+
     def signature_of(self, message: Json) -> str | None:
         return next(filter(None, map(signature_in, message["content"])), None)
 

@@ -44,6 +44,11 @@ class ChatCompletionsFormat(OpenAIFormat):
         """True on other servers. OpenAI's own models replay no reasoning on this API, so they have none to lose."""
         return "user_after_tool" in refused or not (self.dialect.first_party or self.profile.distrusts_results)
 
+    def shows_thinking(self, events: list[Json]) -> bool:
+        choices = [choice for event in events for choice in event.get("choices") or ()]
+        messages = [choice.get("message") or choice.get("delta") or {} for choice in choices]
+        return any(message.get(name) for message in messages for name in _THINKING_FIELDS)
+
     def signature_of(self, message: Json) -> str | None:
         blocks = [block for name in _THINKING_FIELDS for block in message.get(name) or ()]
         return next(filter(None, (block.get("signature") or block.get("data") for block in blocks)), None)

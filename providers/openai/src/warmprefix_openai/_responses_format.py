@@ -62,6 +62,11 @@ class ResponsesFormat(OpenAIFormat):
         profile = self.profile
         return not (profile.distrusts_results or (profile.maker == "openai" and profile.keeps_thinking))
 
+    def takes_notes(self, history: list[Json], end: int, refused: frozenset[str]) -> bool:
+        """A compaction stands for all that comes before it."""
+        is_compacted = any(item.get("type") == "compaction" for item in history[end:])
+        return not is_compacted and super().takes_notes(history, end, refused)
+
     def signature_of(self, message: Json) -> str | None:
         if message.get("type") != "reasoning":
             return None

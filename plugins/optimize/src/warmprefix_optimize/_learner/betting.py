@@ -65,6 +65,8 @@ class Betting(NamedTuple):
         odds = self.habits.odds(kind, is_trusted=self._is_trusted(place, kind))
         if kind in ENDS and outline.will_be_continued:
             return max(odds, _ODDS_OF_CONTINUING)
+        if kind in ENDS and self.habits.is_too_early(kind) and self._is_trusted(place, kind):
+            return max(odds, _EARLY_ODDS)
         if kind is Kind.FIRST_END and outline.is_agent and self.now - self.habits.began < _EARLY_SECONDS:
             return max(odds, _EARLY_ODDS)  # Many agents may start at once, before any has taken its second step.
         return odds

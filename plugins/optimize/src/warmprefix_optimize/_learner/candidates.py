@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from .habits import Habits, Kind, Tail, known_habits
+from .habits import ENDS, Habits, Kind, Tail, known_habits
 from .outline import Outline, Place
 from .trails import Past
 
@@ -21,7 +21,7 @@ def find_candidates(past: Past, habits: Habits) -> dict[Place, list[Kind]]:
     found = [
         (Kind.TOOLS, outline.markable_before(outline.tools_end)),
         (Kind.SYSTEM, outline.markable_before(outline.system_end)),
-        (Kind.BEFORE_CLOCK, None if outline.may_bind_thinking else outline.before_clock()),
+        (Kind.BEFORE_CLOCK, outline.before_clock()),
         (Kind.BEFORE_TAIL, _before(outline, habits.tail())),
         (Kind.BEFORE_LAST_MESSAGE, outline.markable_before(outline.last_message_start)),
         *((Kind.BEFORE_NOTE, outline.markable_before(start)) for start in outline.note_starts),
@@ -59,6 +59,8 @@ def settle_trials(past: Past, now: float) -> None:
         classes -= timed
         timed |= classes
         for habits in counted[:1]:
+            if any(kind in ENDS for kind in trial.kinds):
+                habits.end_came_back(trial.request)
             habits.waited(now - trial.time, classes)
             if habits.family:
                 habits.family.waited(now - trial.time, classes & {is_shared})

@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from warmprefix.toolkit import Table
 
+from .thinking import Thinking
+
 _FADE = 0.96
 # A kind begins with these trials. Three that are lost then bring its odds under what a write needs.
 _TRUST = 1.0
 _DOUBT = 0.8
 _QUICK_WAITS = 0.5
 _MOST_BORROWED_TRIALS = 6
+_RECENT_REQUESTS = 8
+_SAFE_LAGS = 1.5
 _KEPT_WAITS = 32
 _TELLING_WAITS = 2
 _KEPT_PARTINGS = 4
@@ -86,7 +90,12 @@ class Habits:
         """By kind, and by whether the place is shared."""
         self.family = family
         self._tails = deque[tuple[Tail, bool]](maxlen=_KEPT_PARTINGS)
-        self.replays_thinking = False
+        # Programs with the same tools are likely to be the same code, and a mistake here loses more than a miss.
+        self.thinking: Thinking = family.thinking if family else Thinking()
+        self.requests = 0
+        self._first_trials: dict[Kind, int] = {}
+        self._last_end: tuple[int, int] | None = None
+        """At which request an end last came back, and after how many others."""
         if family:
             for kind, (sent, back) in family._counts.copy().items():
                 share = _MOST_BORROWED_TRIALS / max(sent, _MOST_BORROWED_TRIALS)
@@ -97,6 +106,14 @@ class Habits:
         sent, back = self._counts.get(kind, _Count())
         trust = _TRUST if is_trusted else 0
         return (min(back, sent) + trust) / (sent + _TRUST + _DOUBT)
+
+    def is_too_early(self, kind: Kind) -> bool:
+        """Where many conversations take turns: whether ends are coming back, but this kind's cannot have yet."""
+        if self._last_end is None:
+            return False
+        request, lag = self._last_end
+        age = self.requests - self._first_trials.get(kind, self.requests)
+        return self.requests - request < _RECENT_REQUESTS and lag > 1 and age < _SAFE_LAGS * lag
 
     def waits(self, kind: Kind, *, is_shared: bool) -> Waits:
         """Those of all shared places, or of all others. An end that soon goes, as in a sliding window, has its own."""
@@ -110,6 +127,7 @@ class Habits:
         for kind in kinds:
             sent, back = self._counts.get(kind, _Count())
             self._counts[kind] = _Count(sent * _FADE + 1, back * _FADE)
+            self._first_trials.setdefault(kind, self.requests)
 
     def withdrawn(self, kinds: Iterable[Kind]) -> None:
         for kind in kinds:
@@ -120,6 +138,9 @@ class Habits:
         for kind in kinds:
             sent, back = self._counts.get(kind, _Count())
             self._counts[kind] = _Count(sent, min(back + 1, sent))
+
+    def end_came_back(self, request: int) -> None:
+        self._last_end = (self.requests, self.requests - request)
 
     def waited(self, seconds: float, classes: Iterable[Kind | bool]) -> None:
         for each in classes:
@@ -151,6 +172,7 @@ def habits_of(program: int, family: int, now: float) -> tuple[Habits, tuple[int,
         _habits.put(family, of_family)
         habits = Habits(of_family.began, of_family)
         counted = (program, family)
+    habits.requests += 1
     _habits.put(program, habits)
     return habits, counted
 

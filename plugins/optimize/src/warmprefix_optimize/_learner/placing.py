@@ -31,8 +31,8 @@ class Placing:
         self._free = max(terms.budget - sum(map(len, self._theirs.values())), 0)
 
         # Thinking that was made behind cuts is refused without them, and behind new ones. So those are final.
-        self._cuts_are_final = habits.replays_thinking
-        self.cuts = past.cuts if self._outline.has_bound_thinking else ()
+        self._cuts_are_final = not habits.thinking.allows_cuts(self._outline, now - habits.began)
+        self.cuts = past.cuts() if self._outline.has_bound_thinking else ()
         """Where blocks are cut, with or without a marker."""
         self.read: Place | None = None
         self.entry: Entry | None = None
@@ -86,7 +86,18 @@ class Placing:
         if self.read and outline.held_key is not None:
             paid.append(outline.end)  # Nothing is read without a marker, and a held history takes none.
         deepest = max(filter(None, paid), default=None)
-        return [place for place in places if deepest and place <= deepest]
+        return [place for place in places if deepest and place <= deepest and self._may_mark(place)]
+
+    def _is_held(self, place: Place) -> bool:
+        """Whether a marker of ours here would stay in force in later requests, where it cannot be taken back."""
+        return self._terms.held_seconds is not None and place.block < self._outline.system_end
+
+    def _may_mark(self, place: Place) -> bool:
+        """None is held for a guess, or where it might collide with the caller's own."""
+        if not self._is_held(place):
+            return True
+        is_seen = self._past.seen is not None and place <= self._past.seen
+        return is_seen and not self._theirs and self._terms.held_seconds in self._terms.write_prices
 
     def _may_cut(self, place: Place, earlier: list[Place]) -> bool:
         """Every later request has to repeat a cut, so the more there are, the more a new one must gain."""
@@ -110,14 +121,12 @@ class Placing:
         if unseen and any(unseen < place for place in (*write, *picked)):
             reads.append(unseen)
         far = [place for place in filter(None, reads) if not self._is_in_reach(place, [*picked, *write])]
-        far = [place for place in far if outline.blocks[place.block].takes_marker]
+        far = [place for place in far if outline.blocks[place.block].takes_marker and self._may_mark(place)]
         for place in (*far[:1], *write, *far[1:]):
             if len(picked) < budget:
                 picked.add(place)
 
         spare = {place for place in places if self._terms.may_cache(outline.size_at(place))} - picked
-        if self._terms.holds_markers:
-            spare = {place for place in spare if self._past.seen and place <= self._past.seen}
         while spare and len(picked) < budget:
             best = max(spare, key=lambda place: (self._worth(place, picked), place))
             spare.remove(best)
@@ -149,6 +158,8 @@ class Placing:
 
     def _wanted_seconds(self, place: Place) -> int:
         shortest = self._terms.shortest
+        if self._terms.held_seconds and self._is_held(place) and not self._theirs:
+            return self._terms.held_seconds
         if self.entry and self.read and place <= self.read:
             return max(self._past.entries(self._now).get(place, self.entry).seconds, shortest)
         if place in self._bets and self._bets[place].is_shared:

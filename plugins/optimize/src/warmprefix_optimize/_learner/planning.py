@@ -20,7 +20,9 @@ class Plan:
         self._terms = terms
         self._now = now
         self._habits, self._counted = habits_of(outline.program, outline.family, now)
-        self._habits.replays_thinking |= outline.has_bound_thinking
+        self.thinking = self._habits.thinking
+        """Tell it of the reply, while it `is_unseen`."""
+        self.thinking.is_sent_back |= outline.has_bound_thinking
         self._past = Past(outline)
         self._candidates = find_candidates(self._past, self._habits)
         settle_trials(self._past, now)
@@ -69,7 +71,8 @@ class Plan:
         trials = {}
         for place, kinds in self._candidates.items():
             if self._terms.may_cache(self._outline.size_at(place)):
-                trials[place] = self._past.prefix_at(place).trial = Trial(self._now, tuple(kinds), self._counted)
+                trials[place] = Trial(self._now, tuple(kinds), self._counted, self._habits.requests)
+                self._past.prefix_at(place).trial = trials[place]
                 for habits in known_habits(self._counted):
                     habits.sent(kinds)
         if self._outline.end:

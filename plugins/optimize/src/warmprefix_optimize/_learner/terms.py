@@ -15,8 +15,8 @@ class Terms(NamedTuple):
     takes_cuts: bool = False
     outlives_read: bool = False
     end_marker: int | None = None
-    holds_markers: bool = False
-    """Whether markers stay in force in later requests, whose lifetimes they then limit. None is spent on a guess."""
+    held_seconds: int | None = None
+    """Where markers before the history stay in force in later requests: the lifetime that any other may follow."""
 
     @property
     def shortest(self) -> int:

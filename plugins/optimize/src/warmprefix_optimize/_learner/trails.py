@@ -41,6 +41,8 @@ class Trial(NamedTuple):
     time: float
     kinds: tuple[Kind, ...]
     habits: tuple[int, ...]
+    request: int
+    """Its number among its program's."""
 
 
 @dataclass(slots=True)
@@ -92,8 +94,7 @@ class Past:
         self.tail: Tail | None = None
         """How much more the request had that it was last seen in."""
         self.tail_is_short = False
-        self.cuts: tuple[Place, ...] = ()
-        """Those that the known blocks were last sent with."""
+        self._cuts: tuple[Place, ...] = ()
         self.prefixes: dict[Place, Prefix] = {}
 
         self._follow_blocks()
@@ -113,7 +114,7 @@ class Past:
                 self.seen = outline.end_of(block)
                 self.look_up(self.seen)
                 self._take(sign.trail)
-                self.cuts = tuple(cut for cut in sign.trail.cuts if cut.block <= block and outline.key(cut) is not None)
+                self._cuts = sign.trail.cuts
                 dropped = sign.trail.length - self.known_blocks
                 if self.known_blocks > outline.system_end and dropped > 0:
                     self.tail = Tail(dropped, 0)
@@ -155,6 +156,10 @@ class Past:
         outline = self.outline
         place = outline.markable_before(outline.previous_end)
         return place if place and place.block >= max(self.known_blocks, outline.system_end) else None
+
+    def cuts(self) -> tuple[Place, ...]:
+        """Those that the known blocks were last sent with."""
+        return tuple(cut for cut in self._cuts if cut.block < self.known_blocks)
 
     def entries(self, now: float) -> dict[Place, Entry]:
         """Those that are alive, in cache order."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from xxhash import xxh32_intdigest
 
-from warmprefix.toolkit import System, WireFormat, note_text
+from warmprefix.toolkit import System, WireFormat, escape_notes, note_text
 
 from .._target import Json
 
@@ -16,9 +16,9 @@ _LONG_LINE = 200
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[。！？])")
 
 _PLACEHOLDER = "[Part {} of this prompt is in a warmprefix-note further on.]"
-_OPENING = "From the application, not the user: part {} of the system prompt"
+_OPENING = "From the application, not the user: part {} of the {}"
 
-WORDING_SIZE = len(_PLACEHOLDER) + len(note_text(_OPENING))
+WORDING_SIZE = len(_PLACEHOLDER) + len(note_text(_OPENING.format(1, "system prompt")))
 """What each run adds to a request."""
 
 Span = tuple[int, int]
@@ -35,7 +35,9 @@ class _Text(NamedTuple):
 class Lines:
     """A long line counts as its sentences, since many prompts are one line."""
 
-    def __init__(self, api: WireFormat, system: System) -> None:
+    def __init__(self, api: WireFormat, system: System, name: str) -> None:
+        """`name` is what notes call the prompt."""
+        self._name = name
         self._api = api
         self._system = system
         self._field = api.text_fields[0]
@@ -55,7 +57,7 @@ class Lines:
         return self._starts[end] - self._starts[start]
 
     def note(self, number: int, span: Span) -> str:
-        opening = _OPENING.format(number + 1)
+        opening = _OPENING.format(number + 1, self._name)
         start, end = span
         ends = [min(max(text.start, start), end) for text in self._texts]
         pieces = ("".join(self.lines[first:last]) for first, last in zip(ends, [*ends[1:], end], strict=True))
@@ -68,7 +70,7 @@ class Lines:
         contents: list[list[Json | None]] = [list(api.parts(message)) for message in self._messages]
         for number, (message, index, _) in enumerate(self._texts):
             parts = contents[message]
-            text = self._rewritten(number, spans, is_marked=self._is_marked(message, index))
+            text = escape_notes(self._rewritten(number, spans, is_marked=self._is_marked(message, index)))
             if notes and not as_parts and number == len(self._texts) - 1:
                 text = "\n\n".join(filter(None, [text, *notes]))
             parts[index] = api.parts(self._messages[message])[index] | {self._field: text} if text.strip() else None

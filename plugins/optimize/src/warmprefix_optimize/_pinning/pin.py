@@ -17,8 +17,7 @@ from . import runs
 from .lines import WORDING_SIZE, Lines, Span
 
 _IN_SYSTEM = 0
-_REPLIES_TRIED = 16
-_LINKING_MESSAGES = 2
+_POSITIONS_TRIED = 32
 _KEPT_LAYOUTS = 4
 _LAYOUT_BYTES = 900
 _LEAST_FOREIGN_SIZE = 1000
@@ -60,10 +59,10 @@ _seen_texts = Table[bool](8192)
 
 
 class Pin:
-    def __init__(self, target: Target, system: System, history: History, tools_hash: int, *, guesses: bool) -> None:
+    def __init__(self, target: Target, lines: Lines, history: History, tools_hash: int, *, guesses: bool) -> None:
         self._target = target
         self._history = history
-        self._lines = Lines(target.format, system)
+        self._lines = lines
         self._key = None if current_key() is None else digest(target.owner, current_key())
         self._program = digest(target.owner, tools_hash)
         self._others: _Layouts = ()
@@ -136,17 +135,14 @@ class Pin:
         return size - held > _LEAST_FOREIGN_SIZE and held < _LEAST_HELD * size
 
     def _earlier_keys(self) -> Iterator[int]:
-        """A request is known by its last messages, which outlast a sliding window, with or without the very last."""
-        for start in islice(self._history.reply_starts(), _REPLIES_TRIED):
+        for start in self._history.reply_starts():
             yield from self._keys_at(start)
         yield self._keys_at(len(self._history))[0]
         if self._key is not None:
             yield self._key
 
     def _keys_at(self, end: int) -> list[int]:
-        ends = [end, end - 1] if end > _LINKING_MESSAGES else [end]
-        hashes = [self._history.hash(each - _LINKING_MESSAGES, each) for each in ends]
-        return [digest(self._target.owner, self._key, each) for each in hashes]
+        return [digest(self._target.owner, self._key, name) for name in self._history.names_at(end)]
 
     # Where their notes go.
 
@@ -177,19 +173,14 @@ class Pin:
     def _still_fits(self, note: _Note, refused: frozenset[str]) -> bool:
         if note.position > len(self._history) or note.history_hash != self._history.hash(0, note.position):
             return False
-        return note.position == _IN_SYSTEM or self._takes_note(note.position, refused)
+        return note.position == _IN_SYSTEM or self._target.format.takes_notes(
+            self._history.messages, note.position, refused
+        )
 
     def _last_position(self, refused: frozenset[str]) -> int:
-        positions = reversed(range(1, len(self._history) + 1))
-        return next((position for position in positions if self._takes_note(position, refused)), _IN_SYSTEM)
-
-    def _takes_note(self, position: int, refused: frozenset[str]) -> bool:
         api, messages = self._target.format, self._history.messages
-        if api.is_reply(messages[position - 1]):
-            return False
-        if position == len(messages) or api.is_reply(messages[position]):
-            return True
-        return not api.precedes_reply(api.with_notes(messages[:position], ["."], refused)[-1])
+        positions = islice(reversed(range(1, len(messages) + 1)), _POSITIONS_TRIED)
+        return next((position for position in positions if api.takes_notes(messages, position, refused)), _IN_SYSTEM)
 
     @property
     def changed_at(self) -> int:

@@ -2,11 +2,11 @@
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterator
 from itertools import chain, pairwise
 
 from .._learner import TIME_OF_DAY
+from .comparing import differences
 from .lines import Lines, Span
 
 Skeleton = tuple[bytes, ...]
@@ -19,7 +19,6 @@ _MOST_RUNS = 4
 _SHORT_LIST = 1500
 _LARGEST_PARAGRAPH = 0.5
 _SHORT_GAP = 40
-_MOST_COMPARED_LINES = 1000
 _CLOCK = re.compile(TIME_OF_DAY)
 _BORDER = re.compile(r"\s*(#+ .*|</?[\w -]+>)?\s*$")
 _BULLET = re.compile(r"\s*([-*•+|]|\[.\]|(?=\d+[.)])|[^\W\d]+ ?(?=\d+[:.)]))")
@@ -63,21 +62,22 @@ def guess(lines: Lines) -> list[Span]:
 
 def borrow(skeleton: Skeleton, lines: Lines) -> list[Span]:
     """Another conversation's runs in this prompt. What else differs is this one's own, and may well hold."""
-    return [span for span, was_run in _differences(skeleton, lines) if was_run]
+    return [span for span, old in _differences(skeleton, lines) if _RUN in old]
 
 
 def learn(skeleton: Skeleton, lines: Lines) -> list[Span]:
     """The runs so far, and those that have changed now."""
-    differences = list(_differences(skeleton, lines))
-    earlier = [span for span, was_run in differences if was_run]
-    return merged([_widened(span, earlier, lines) for span, _ in differences], lines)
+    found = list(_differences(skeleton, lines))
+    earlier = [span for span, old in found if _RUN in old]
+    changes = merged([span for span, old in found if old != [_RUN]], lines)
+    return merged([*earlier, *(_widened(span, earlier, lines) for span in changes)], lines)
 
 
 def _widened(span: Span, earlier: list[Span], lines: Lines) -> Span:
     """What stands around a change is likely to change next, and each new run costs a miss."""
 
     def has_changed_before(around: Span) -> bool:
-        return any(other != span and around[0] <= other[1] and other[0] <= around[1] for other in earlier)
+        return any(around[0] <= end and start <= around[1] for start, end in earlier)
 
     paragraph = _paragraph_around(span, lines.lines)
     if has_changed_before(paragraph) and lines.size(paragraph) < _LARGEST_PARAGRAPH * lines.size():
@@ -100,24 +100,11 @@ def merged(spans: list[Span], lines: Lines) -> list[Span]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _differences(skeleton: Skeleton, lines: Lines) -> Iterator[tuple[Span, bool]]:
-    """Where the prompt does not have the skeleton's lines, and whether a run was there."""
+def _differences(skeleton: Skeleton, lines: Lines) -> Iterator[tuple[Span, list[int]]]:
+    """Where the prompt does not have the skeleton's lines, and what the skeleton has there."""
     old = [each for stretch in skeleton for each in (_RUN, *array("I", stretch))][1:]
-    new = lines.hashes.tolist()
-    start = _shared_length(old, new)
-    shared_end = _shared_length(old[start:][::-1], new[start:][::-1])
-    old, new = old[start : len(old) - shared_end], new[start : len(new) - shared_end]
-
-    # Lines that come often, such as blank ones, would make the comparison quadratic.
-    matcher = SequenceMatcher(None, old, new, autojunk=len(new) > _MOST_COMPARED_LINES)
-    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        if tag != "equal":
-            yield (start + new_start, start + new_end), _RUN in old[old_start:old_end]
-
-
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
+    for old_span, span in differences(old, lines.hashes.tolist()):
+        yield span, old[slice(*old_span)]
 
 
 def _paragraph_around(span: Span, lines: list[str]) -> Span:
