@@ -3,12 +3,14 @@
 import json
 import random
 
+import anthropic
 import httpx2
 import pytest
 
 from explain.loops import APIS, POLICY, SPARE_TOOLS, chat, explain, loop, places, verdicts, write_lines, write_log
 from explain.traffic import CLAUDE, RULES, costs, lines
 from support import ANTHROPIC, start
+from warmprefix import Conversation
 from warmprefix_record import Recorder, watch
 
 each_api = pytest.mark.parametrize("api", APIS)
@@ -145,6 +147,22 @@ def test_a_loss_is_of_the_prompt_and_not_of_every_pass_over_it(tmp_path, how):
     report = explain(tmp_path / "log")
     assert report["breaks"][0]["lost_tokens"] == pytest.approx(len(POLICY) / 4, rel=0.15)
     assert (report["input_tokens"], bool(report["cannot_show"])) == (120_000, how == "whole")
+
+
+def test_a_conversation_loses_no_more_than_its_prompt_either(tmp_path):
+    search = [
+        {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}},
+        {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []},
+        {"type": "text", "text": "At noon."},
+    ]
+    usage = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "input_tokens": 60_000, "output_tokens": 5}
+    reply = {"type": "message", "role": "assistant", "content": search, "stop_reason": "end_turn", "usage": usage}
+    http = httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json=reply)))
+    client = anthropic.Anthropic(api_key="dummy", base_url="http://127.0.0.1", http_client=http)
+    conversation = Conversation(ANTHROPIC, client=client, plugins=[Recorder(tmp_path / "log")])
+    conversation.send(POLICY)
+    conversation.send("And the next?", options={"output_config": {"effort": "low"}})
+    assert 0 < explain(tmp_path / "log")["requests"][1]["lost_tokens"] < len(POLICY) / 3
 
 
 @pytest.mark.parametrize("model", ["openai/gpt-4o", "azure/gpt-4.1", "google/gemini-2.5-flash"])

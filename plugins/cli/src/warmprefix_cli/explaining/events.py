@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from warmprefix import Event
-from warmprefix.toolkit import CacheStorage, ModelError, ModelRequest, PrefixBreak, TokenUsage
+from warmprefix.toolkit import BYTES_PER_TOKEN, CacheStorage, ModelError, ModelRequest, PrefixBreak, TokenUsage
 from warmprefix_record import Piece
 
 from ..logs.entries import Entry
@@ -148,15 +148,24 @@ class Events:
         if kind == "ping":
             chat.time = event.time  # It renews the entry, and changes nothing else.
         elif kind != "ask":
-            if not tokens.lacks_input:  # Otherwise the entry before it is all that is known.
-                chat.cached = 0 if event.verdict == "too_short" else tokens.left_in_cache
             chat.time = event.time
             chat.lifetime = lifetime
             if request:
                 _extend(chat.pieces, request)
                 self._latest = _Prompt(chat.pieces, request)
+            if not tokens.lacks_input:  # Otherwise the entry before it is all that is known.
+                chat.cached = _left_in_cache(event, chat)
         self._conversations[event.conversation] = chat
         return finding
+
+
+def _left_in_cache(event: TokenUsage, chat: _Conversation) -> int:
+    """By the first pass over the prompt, since the next request does not repeat the others."""
+    if event.verdict == "too_short":
+        return 0
+    is_unknown = event.usage.least_prompt_tokens == 0  # Only then is the whole history worth adding up.
+    estimate = content_bytes(chat.pieces) // BYTES_PER_TOKEN if is_unknown else 0
+    return Tokens.of_first_pass(event.usage, chat.lifetime, estimate).left_in_cache
 
 
 def _add_loss(finding: Finding, chat: _Conversation, held: _Open) -> None:

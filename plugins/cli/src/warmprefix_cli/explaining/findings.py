@@ -40,6 +40,18 @@ class Tokens(NamedTuple):
             lifetime=lifetime,
         )
 
+    @classmethod
+    def of_first_pass(cls, usage: Usage, lifetime: int, estimate: int) -> Self:
+        """Without what the provider's own tools added. `estimate` is the prompt's size, for where that is unknown."""
+        first = usage.calls()[0]
+        summed = cls.of(first, lifetime)
+        if first.least_prompt_tokens is None:
+            return summed
+        size = first.least_prompt_tokens or min(estimate, summed.input // 2)
+        read = min(summed.read, size)
+        written = min(summed.all_written, size - read)
+        return cls(size, read, {lifetime: written} if written else {})
+
     @property
     def all_written(self) -> int:
         return sum(self.written.values())

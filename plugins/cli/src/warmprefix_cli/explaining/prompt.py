@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from warmprefix import Usage
+
 from ..providers import profile_of
 from .comparing import shared_pieces
 from .findings import Pause, Tokens
@@ -45,21 +47,15 @@ class Prompt:
         """Of the first pass."""
         if call.usage and call.usage.input_observed:
             self.billed = Tokens.of(call.usage, self.lifetime)
-            self.tokens = self._first_pass(self.billed)
+            self.tokens = self._first_pass(call.usage)
         self.ruler = Ruler(seen, self.tokens.input if self.tokens else None)
         self.marked = self.ruler.prefix if call.markers is None else self.ruler.to_piece(last_marker)
 
-    def _first_pass(self, billed: Tokens) -> Tokens:
-        usage = self.seen.call.prompt_usage
-        if usage is None:
-            return billed
-        if usage.input_observed:
-            return Tokens.of(usage, self.lifetime)
-        # Only the sum of two or more passes is known, each of which held the whole prompt.
-        size = min(Ruler(self.seen, None).total, billed.input // 2)
-        read = min(billed.read, size)
-        written = min(billed.all_written, size - read)
-        return Tokens(size, read, {self.lifetime: written} if written else {})
+    def _first_pass(self, usage: Usage) -> Tokens:
+        reported = self.seen.call.prompt_usage
+        if reported and reported.input_observed:
+            return Tokens.of(reported, self.lifetime)
+        return Tokens.of_first_pass(usage, self.lifetime, Ruler(self.seen, None).total)
 
     def if_long_enough(self, tokens: int) -> int:
         return tokens if tokens >= self.profile.min_cache_tokens else 0
