@@ -149,6 +149,13 @@ def test_a_loss_is_of_the_prompt_and_not_of_every_pass_over_it(tmp_path, how):
     assert (report["input_tokens"], bool(report["cannot_show"])) == (120_000, how == "whole")
 
 
+def test_what_geminis_own_tools_read_is_not_lost(tmp_path):
+    counts = {"promptTokenCount": 4000, "toolUsePromptTokenCount": 50_000, "promptTokensDetails": []}
+    prompts = chat("gemini", "One.", "OK.", "Two.")
+    log = write_lines(tmp_path / "log", [{"request": p.body(), "response": {"usageMetadata": counts}} for p in prompts])
+    assert explain(log)["requests"][1]["lost_tokens"] == 4000
+
+
 def test_a_conversation_loses_no_more_than_its_prompt_either(tmp_path):
     search = [
         {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}},

@@ -75,7 +75,7 @@ def decode(raw: Any) -> Reply:
     return Reply(
         message=message,
         usage=_billed(response),
-        prompt_usage=_prompt_usage(response),
+        prompt_usage=prompt_usage_of(response),
         stop_reason=_stop_reason(finish_reason, message),
         thinking="".join(part.get("text", "") for part in parts_of(candidate) if part.get("thought")),
         id=response.get("responseId"),
@@ -186,7 +186,7 @@ def _billed(response: Json) -> Usage:
     return usage.model_copy(update={"least_prompt_tokens": first_prompt})
 
 
-def _prompt_usage(response: Json) -> Usage | None:
+def prompt_usage_of(response: Json) -> Usage | None:
     """What a continuation or a search added is billed, but is no part of the prompt that the next request extends."""
     usage = response.get(FIRST_USAGE) or response.get("usageMetadata") or {}
     if FIRST_PROMPT in response:

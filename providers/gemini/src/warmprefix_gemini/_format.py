@@ -16,7 +16,7 @@ from warmprefix.toolkit import (
     latest_fields,
 )
 
-from ._decoding import read_usage
+from ._decoding import prompt_usage_of, read_usage
 from ._segments import Segmenter
 from ._wire import Json, repeated
 
@@ -105,7 +105,8 @@ class GenerateContentFormat(WireFormat):
     # Replies.
 
     def read_usage(self, events: list[Json]) -> ReplyUsage:
-        return ReplyUsage(read_usage(latest_fields(events, "usageMetadata")))
+        counts = latest_fields(events, "usageMetadata")
+        return ReplyUsage(read_usage(counts), prompt_usage=prompt_usage_of({"usageMetadata": counts}))
 
     def is_cut(self, events: list[Json]) -> bool:
         candidates = [candidate for event in events for candidate in event.get("candidates") or ()]
