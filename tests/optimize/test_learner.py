@@ -58,6 +58,12 @@ def test_the_middle_of_a_long_history_is_found_again():
     assert send(outline_of(*history[:201], "Edited", *history[202:])).read.block in range(184, 201)
 
 
+def test_a_growing_block_sheds_its_cuts_now_and_then():
+    plans = [send(outline_of(RULES, "\n".join(["A step."] * count))) for count in range(1, 300)]
+    assert max(len(plan.cuts) for plan in plans) == 200
+    assert [plan.read.block for plan in plans[1:]].count(0) == 1
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_every_plan_is_one_that_a_provider_takes(seed):
     rng = random.Random(seed)

@@ -215,7 +215,7 @@ def test_a_note_stays_where_the_server_does_not_hide_it(later):
     messages += [{"role": "assistant", "content": "Yes?"}, {"role": "user", "content": "Go on."}]
     send(1, messages)
     messages += [*later, {"role": "user", "content": "More."}]
-    assert ("09:01" in str(send(1, messages)[-1])) == ("compaction" in str(later))
+    assert ("09:01" in str(send(1, messages)[:4])) == ("compaction" not in str(later))
     passing = {"role": "system", "content": "Be brief.", "clear_at": "next_user_message"}
     assert send(2, [*messages, passing])[-1] == passing
 

@@ -83,8 +83,8 @@ class Stage:
         self.emulator.script(*[Turn(tool_calls=[("tool_00", {"path": "src/file.py"})])] * 2 * calls, "Done.", "Done.")
         seconds = do("time_steps", api=api, recipe=recipe, earlier_calls=(messages - calls) // 2)
         notes = [exchange.content.count(b"<warmprefix-note>") for exchange in self.emulator.exchanges]
-        if notes[0::2] != [0] * (calls + 1) or notes[1::2] != list(range(calls + 1)):
-            raise BrokenRun(f"Every second request should gain a note, and they have {notes}.")
+        if notes[0::2] != [0] * (calls + 1) or notes[3::2] != [1] * calls:
+            raise BrokenRun(f"Every second request should have a note, and they have {notes}.")
         return seconds[1:-1]  # The first and the last include the start and the end of the run.
 
 

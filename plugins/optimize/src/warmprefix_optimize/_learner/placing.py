@@ -11,6 +11,7 @@ from .trails import Entry, Past
 
 _LEAST_CUT_BYTES = 128
 _CUTS_TO_DOUBLE = 16
+_MOST_CUTS = 200
 # Even a place that always comes back with a deeper one may be wanted alone: by a new conversation, or after an edit.
 _ODDS_OF_SHARED_ALONE = 0.15
 _ODDS_OF_OTHERS_ALONE = 0.05
@@ -57,9 +58,11 @@ class Placing:
     # What is read.
 
     def _find_read(self) -> None:
+        most_cuts = _MOST_CUTS if self._terms.takes_cuts else 0
         for place, entry in reversed(self._past.entries(self._now).items()):
             cuts = (*entry.cuts, place) if self._outline.is_cut(place) else entry.cuts
-            if cuts and not self._terms.takes_cuts:
+            if len(cuts) > most_cuts:
+                most_cuts = 0  # A growing block has gathered too many. One miss makes it whole again.
                 continue
             if self._cuts_are_final and cuts != tuple(cut for cut in self.cuts if cut <= place):
                 continue
