@@ -7,19 +7,15 @@ from contextlib import suppress
 
 from pydantic_core import to_json
 
-from warmprefix.toolkit import BYTES_PER_TOKEN, Twin, digest
+from warmprefix.toolkit import Twin, digest
 from warmprefix_record import HttpResponse
 
 from ._layout import Layout
-from ._learner import Plan, Terms
+from ._learner import Plan
 from ._prompt import Prompt
 from ._stored import Held
-from ._target import Json, usual_seconds
-
-# For a model that is not in the table.
-_USUAL_WRITE_PRICE = 1.25
-_USUAL_READ_PRICE = 0.1
-_AUTOMATIC_ENTRIES = 8
+from ._target import Json
+from ._terms import terms_of
 
 EventReader = Callable[[list[Json]], None]
 
@@ -32,41 +28,7 @@ class Caching:
         self._format = prompt.target.format
         self._layout = Layout(prompt)
         self.outline = self._layout.outline
-        self.plan = Plan(self.outline, self._terms(), time.time())
-
-    def _terms(self) -> Terms:
-        profile, marking, held = self._format.profile, self.prompt.marking, self.prompt.storage.held
-        usual = usual_seconds(self._format)
-        read_price = _USUAL_READ_PRICE if profile.read_price is None else profile.read_price
-        least_size = profile.min_cache_tokens * BYTES_PER_TOKEN
-        if marking is None:
-            # The server caches by itself. The plan then only says what is warm, for twins and estimates.
-            return Terms({usual: 1}, read_price, least_size, _AUTOMATIC_ENTRIES)
-
-        lifetimes = marking.lifetimes
-        if self.prompt.storage.continues:
-            longest = (held.longest_seconds or lifetimes[-1]) if held else lifetimes[0]
-            lifetimes = tuple(seconds for seconds in lifetimes if seconds <= longest) or (longest,)
-        prices = {seconds: profile.lifetime(seconds).write_price or _USUAL_WRITE_PRICE for seconds in lifetimes}
-        if len(prices) == 1:
-            # A lifetime that the user has chosen is paid for gladly, so only the usual price counts against it.
-            prices = dict.fromkeys(prices, profile.lifetime(usual).write_price or _USUAL_WRITE_PRICE)
-        end, end_marker = self.outline.end, marking.end_marker
-        if marking.marks_end and end and self.outline.blocks[end.block].markers:
-            end_marker = lifetimes[0]  # The server's own counts beside the caller's.
-        return Terms(
-            write_prices=prices,
-            read_price=read_price,
-            least_size=least_size,
-            budget=marking.budget,
-            reach=marking.reach,
-            takes_cuts=marking.takes_cuts,
-            outlives_read=marking.outlives_read,
-            end_marker=end_marker,
-            held_seconds=max((each.seconds for each in profile.lifetimes), default=0)
-            if self.prompt.storage.is_thread
-            else None,
-        )
+        self.plan = Plan(self.outline, terms_of(prompt, self.outline), time.time())
 
     def body(self, refused: frozenset[str]) -> Json:
         body, marking = self.prompt.body(), self.prompt.marking

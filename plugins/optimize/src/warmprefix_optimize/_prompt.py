@@ -85,9 +85,9 @@ class Prompt:
         return max(refused_end(self.target, history), self._pin.changed_at if self._pin and is_known_to_bind else 0)
 
     def _escaped(self, groups: Groups) -> Groups:
-        """The placeholders tell the model to trust notes, so nobody else may write one."""
+        """Placeholders, which the server may hold too, tell the model to trust notes. So nobody else may write one."""
         history = self._given_history
-        if self._pin and self._pin.has_runs:
+        if (self._pin and self._pin.has_runs) or (self.pins and self.storage.continues):
             for index in compress(count(), map(attrgetter("is_forged"), history.items)):
                 group = groups.get(index, [history.messages[index]])
                 groups[index] = [escaped(self.target.format, message) for message in group]
