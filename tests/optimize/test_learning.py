@@ -247,13 +247,14 @@ def test_a_marker_inside_a_result_keeps_its_five_minutes_and_an_argument_is_no_m
     assert lifetimes(emulator.exchanges[0]) == [3600]
 
 
-def test_the_configuration_names_models_and_turns_caching_off(emulator):
+def test_the_configuration_names_models_and_turns_caching_off(emulator, tmp_path):
+    (tmp_path / "off.toml").write_text("prompt_cache.enabled = false")
     alias = Config(models={"support-prod": {"like": "gpt-5.6-sol"}})
     Chat(emulator, "openai-chat", "support-prod", config=alias).ask(RULES, "Hi")
-    Chat(emulator, "anthropic", config=Config(prompt_cache={"enabled": False})).ask(RULES, "Hi")
+    Chat(emulator, "anthropic", config=tmp_path / "off.toml").ask(RULES, "Hi")
     assert "prompt_cache_breakpoint" in text_of(emulator.exchanges[0])
     assert "cache_control" not in text_of(emulator.exchanges[1])
-    with pytest.raises(ConfigError, match="Config, not a dict"):
+    with pytest.raises(ConfigError, match="path, not a dict"):
         optimize(emulator.client("anthropic"), config={})
 
 

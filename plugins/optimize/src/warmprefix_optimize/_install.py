@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from os import PathLike
 from typing import TypeVar
 
 from warmprefix import Config, ConfigError
@@ -16,7 +17,7 @@ Client = TypeVar("Client")
 _KEY = "warmprefix_optimize"
 
 
-def optimize(client: Client, pin_system: bool = False, config: Config | None = None) -> Client:
+def optimize(client: Client, pin_system: bool = False, config: Config | str | PathLike[str] | None = None) -> Client:
     """Make the requests of this client and its later copies cache well, and return the client.
 
     It takes a client of the Anthropic, OpenAI or Gemini SDK, boto3's for `bedrock-runtime`, or an httpx client, and
@@ -31,7 +32,7 @@ def optimize(client: Client, pin_system: bool = False, config: Config | None = N
     return client
 
 
-def optimize_all(pin_system: bool = False, config: Config | None = None) -> None:
+def optimize_all(pin_system: bool = False, config: Config | str | PathLike[str] | None = None) -> None:
     """`optimize` every SDK, httpx and httpx2 client of this process, whether it is made before or after.
 
     A client that was given to `optimize` keeps its own options. A second call replaces these.
@@ -40,7 +41,9 @@ def optimize_all(pin_system: bool = False, config: Config | None = None) -> None
 
 
 def estimate_all(
-    on_estimate: Callable[[Estimate], object], pin_system: bool = False, config: Config | None = None
+    on_estimate: Callable[[Estimate], object],
+    pin_system: bool = False,
+    config: Config | str | PathLike[str] | None = None,
 ) -> None:
     """Change no request, and say of each what it would have used under `optimize_all` with these options.
 
@@ -51,7 +54,9 @@ def estimate_all(
     intercept_all(partial(estimate, options=options, on_estimate=on_estimate), key=(_KEY, pin_system), rewrites=True)
 
 
-def _options(pin_system: bool, config: Config | None) -> Options:
+def _options(pin_system: bool, config: Config | str | PathLike[str] | None) -> Options:
+    if isinstance(config, str | PathLike):
+        config = Config.from_file(config)
     if not isinstance(config, Config | None):
-        raise ConfigError(f"config must be a warmprefix.Config, not a {type(config).__name__}.")
+        raise ConfigError(f"config must be a warmprefix.Config or a file's path, not a {type(config).__name__}.")
     return Options(pin_system, config or Config())
