@@ -15,6 +15,7 @@ from ._prompt import Prompt
 from ._target import Json, Options, read_request
 
 _ERROR = 0.05
+"""Of a share that is taken from bytes."""
 
 _rewritten_owners = Table[bool](1024)
 _tokens = Table[int](8192)
@@ -95,31 +96,35 @@ def _report(
     usage = optimized = reply.usage
     first_pass = reply.prompt_usage or usage
     if expected and first_pass.input_observed and (expected.written is not None or reports_reads(usage)):
-        optimized = _with_expected(usage, first_pass, expected)
+        optimized = _with_expected(usage, first_pass, expected, api.profile.slack_tokens)
     on_estimate(Estimate(api.name, api.model, started, usage, optimized))
 
 
-def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected) -> Usage:
+def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected, slack_tokens: int) -> Usage:
     """Bytes become tokens at this request's own rate. Later passes, as after a server's tool, stay as they were."""
     rate = first_pass.input_tokens / max(expected.size - expected.added, 1)
     _tokens.put(expected.end_key, round(expected.size * rate))
+    really_read, really_written = first_pass.cached_input_tokens, first_pass.cache_creation_input_tokens
     by_share = int(expected.read * rate)
     read = min(_tokens.get(expected.read_key) or by_share, int(expected.size * rate))
-    # Only another process or an earlier run can have written more than was seen here, and it would have again.
-    was_warm = first_pass.cached_input_tokens > expected.seen * rate + _ERROR * first_pass.input_tokens
-    if was_warm or expected.written is None:
-        read = max(read, first_pass.cached_input_tokens)
-    by_ttl = _less({seconds: int(size * rate) for seconds, size in (expected.written or {}).items()}, read - by_share)
-    written = sum(by_ttl.values())
+
     if expected.written is None:
-        written = max(first_pass.cache_creation_input_tokens - (read - first_pass.cached_input_tokens), 0)
-    written += usage.cache_creation_input_tokens - first_pass.cache_creation_input_tokens
+        # A server that caches by itself reads in steps, and no less than it did.
+        read = read if read > really_read + slack_tokens else really_read
+        by_ttl, written = {}, max(really_written - (read - really_read), 0)
+    else:
+        # Only another process or an earlier run can have written more than was seen here, and it would have again.
+        was_warm = really_read > expected.seen * rate + _ERROR * first_pass.input_tokens
+        read = max(read, really_read) if was_warm else read
+        by_ttl = _less({seconds: int(size * rate) for seconds, size in expected.written.items()}, read - by_share)
+        written = max(sum(by_ttl.values()), really_written if was_warm else 0)
+
     input_tokens = usage.input_tokens + round(expected.added * rate)
     return usage.model_copy(
         update={
             "input_tokens": input_tokens,
-            "cached_input_tokens": usage.cached_input_tokens - first_pass.cached_input_tokens + read,
-            "cache_creation_input_tokens": written,
+            "cached_input_tokens": usage.cached_input_tokens - really_read + read,
+            "cache_creation_input_tokens": usage.cache_creation_input_tokens - really_written + written,
             "cache_creation_by_ttl": by_ttl,
             "cache_observed": True,
             "cache_observed_input_tokens": input_tokens,

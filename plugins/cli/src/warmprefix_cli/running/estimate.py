@@ -1,5 +1,6 @@
 """What `--optimize` and `--pin-system` would have saved: noted in the program's processes, and priced afterwards."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 OPTIMIZE, PIN_SYSTEM = "--optimize", "--pin-system"
 
 _LEAST_SHARE = 0.005
-"""Of the input's cost. Less than this is within the error of counting bytes for tokens."""
+"""Of the input's cost without caching. Less than this is within the error of counting bytes for tokens."""
 
 
 @cache
@@ -24,18 +25,15 @@ def _adapter() -> TypeAdapter[Estimate]:
     return TypeAdapter(Estimate)
 
 
-def _file(run_folder: str, flag: str) -> Path:
-    return Path(run_folder, f"estimate{flag}")
-
-
 def note_estimates(run_folder: str, flags: list[str]) -> None:
     """For the flags that this run does not have."""
     _adapter()  # Now, since the garbage collector may be what ends a request.
     for flag in flags:
-        estimate_all(partial(_note, _file(run_folder, flag)), pin_system=flag == PIN_SYSTEM)
+        estimate_all(partial(_note, run_folder, flag), pin_system=flag == PIN_SYSTEM)
 
 
-def _note(path: Path, estimate: Estimate) -> None:
+def _note(run_folder: str, flag: str, estimate: Estimate) -> None:
+    path = Path(run_folder, f"estimate{flag}.{os.getpid()}")
     # A worker may outlive the run, and its folder.
     with suppress(OSError), path.open("ab", buffering=0) as file:
         file.write(_adapter().dump_json(estimate) + b"\n")
@@ -44,7 +42,8 @@ def _note(path: Path, estimate: Estimate) -> None:
 @dataclass
 class Saving:
     dollars: float = 0
-    paid_for_input: float = 0
+    without_caching: float = 0
+    processes: int = 0
     requests: int = 0
     unpriced_requests: int = 0
     unpriced_tokens: int = 0
@@ -61,11 +60,11 @@ class Saving:
             self.unpriced_tokens += estimate.optimized.cached_input_tokens - estimate.usage.cached_input_tokens
         else:
             self.dollars += paid.paid - optimized.paid
-            self.paid_for_input += paid.paid
+            self.without_caching += paid.without_caching
 
     @property
     def margin(self) -> float:
-        return _LEAST_SHARE * self.paid_for_input
+        return _LEAST_SHARE * self.without_caching
 
     def beats(self, other: "Saving") -> bool:
         return self.dollars > other.dollars + self.margin or self.unpriced_tokens > max(other.unpriced_tokens, 0) * 1.01
@@ -73,8 +72,10 @@ class Saving:
 
 def read_saving(run_folder: str, flag: str, prices: "Prices") -> Saving:
     saving = Saving()
-    with suppress(FileNotFoundError), _file(run_folder, flag).open("rb") as file:
-        for line in file:
-            with suppress(ValidationError):  # The last line of a process that was killed.
-                saving.add(_adapter().validate_json(line), prices)
+    for path in Path(run_folder).glob(f"estimate{flag}.*"):
+        saving.processes += 1
+        with path.open("rb") as file:
+            for line in file:
+                with suppress(ValidationError):  # The last line of a process that was killed.
+                    saving.add(_adapter().validate_json(line), prices)
     return saving

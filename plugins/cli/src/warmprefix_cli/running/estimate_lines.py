@@ -18,16 +18,21 @@ def estimate_lines(run_folder: str) -> list[str]:
 
 
 def _line(flag: str, saving: Saving) -> str:
-    if saving.unpriced_requests == saving.requests:
-        outcome = "saved an unknown amount"
-        if saving.unpriced_tokens > 0:
-            outcome = f"saved about {saving.unpriced_tokens:,} uncached tokens (price unknown)"
-        return f"Estimate: {flag} would have {outcome} on this run."
+    remarks = []
+    if 0 < saving.unpriced_requests < saving.requests:
+        remarks.append(f", leaving out {count(saving.unpriced_requests, 'request')} of unknown cost")
+    if saving.processes > 1:
+        remarks.append(f". What its {saving.processes:,} processes would read of each other's writes is not known")
+    return f"Estimate: {flag} would have {_outcome(saving)} on this run{''.join(remarks)}."
 
-    outcome = "saved nothing"
+
+def _outcome(saving: Saving) -> str:
+    is_whole = saving.processes == 1
+    saved = "saved about" if is_whole else "saved at least"
     if saving.dollars > saving.margin:
-        outcome = f"saved about {dollars(saving.dollars)}"
-    elif saving.dollars < -saving.margin:
-        outcome = f"cost about {dollars(-saving.dollars)} more"
-    left_out = f", leaving out {count(saving.unpriced_requests, 'request')} of unknown cost"
-    return f"Estimate: {flag} would have {outcome} on this run{left_out if saving.unpriced_requests else ''}."
+        return f"{saved} {dollars(saving.dollars)}"
+    if saving.unpriced_requests == saving.requests and saving.unpriced_tokens > 0:
+        return f"{saved} {saving.unpriced_tokens:,} uncached tokens (price unknown)"
+    if saving.unpriced_requests == saving.requests or not is_whole:
+        return "saved an unknown amount"
+    return f"cost about {dollars(-saving.dollars)} more" if saving.dollars < -saving.margin else "saved nothing"
