@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from warmprefix_cli.running.commands import possible_callers
+from warmprefix_cli.running.console_scripts import script_path
 from warmprefix_testing import Turn
 
 COMMAND = [str(Path(sys.executable).with_name("warmprefix")), "run"]
@@ -144,27 +146,108 @@ if __name__ == "__main__":
     assert "Not in this report" not in result.stderr
 
 
-def test_a_python_subprocess_keeps_its_path_and_its_own_sitecustomize(monkeypatch):
-    Path("site").mkdir()
-    Path("site/sitecustomize.py").write_text("OWNER = 'user'")
-    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
-    Path("tool.py").write_text(f"{ASKS}\nimport sitecustomize, sys\nask(1)\nprint(sitecustomize.OWNER, sys.path)")
-    plain = subprocess.run([sys.executable, "tool.py"], capture_output=True, text=True)
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers_of_workers_count_once_whatever_the_working_folder_holds(method):
+    Path("pydantic.py").write_text("raise SystemExit('shadowed')")
+    source = f"""{ASKS}
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+def descend(depth):
+    ask(depth)
+    if depth:
+        with ProcessPoolExecutor(1, multiprocessing.get_context({method!r})) as pool:
+            pool.submit(descend, depth - 1).result()
+
+if __name__ == "__main__":
+    descend(2)
+"""
+    result = run(source, "app.py")
+    assert (result.returncode, result.stderr.split()[:2]) == (0, ["3", "requests"])
+
+
+def test_a_python_subprocess_is_left_alone_and_named():
+    Path("secrets.py").write_text("KEY = 1")
+    Path("tool.py").write_text(
+        "import os, secrets, sys; print(secrets.KEY, sorted(sys.modules), sys.path, os.getenv('PYTHONPATH'))"
+    )
+    plain = subprocess.run([sys.executable, "tool.py"], capture_output=True, text=True, check=True)
     result = run("import subprocess, sys; subprocess.run([sys.executable, 'tool.py'])", "app.py")
-    assert (result.stdout, result.stderr.split()[:2]) == (plain.stdout, ["1", "request"])
+    assert result.stdout == plain.stdout
+    assert "other programs that it started (another Python)" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        (["/usr/bin/python3.12", "tool.py"], ["another Python"]),
+        (["env", "MODE=1", b"python", "tool.py"], ["another Python"]),
+        ("cd tools && MODE=1 python tool.py | node", ["another Python", "node"]),
+        (["/bin/sh", "-c", "uv run tool.py"], ["uv"]),
+        (COMMAND, ["warmprefix"]),
+        (["echo", "python"], []),
+        ("true &", []),
+    ],
+)
+def test_the_programs_that_may_call_a_model_are_found_in_a_command(command, names):
+    assert list(possible_callers(command)) == names
+
+
+@pytest.mark.parametrize("start", ["os.system('node')", "os.execv(sys.executable, ['python', '-c', ''])"])
+def test_a_program_that_is_started_without_subprocess_is_named(start):
+    source = f"import os, sys; os.environ['PATH'] = ''; {start}"
+    assert "other programs that it started" in run(source, "app.py").stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_that_outlives_the_run_leaves_nothing_behind(method, monkeypatch):
+    Path("temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("temporary").absolute()))
+    Path("app.py").write_text(f"""{ASKS}
+import multiprocessing, os
+
+def linger(gate):
+    os.read(gate.fileno(), 1)
+    ask(1)
+    print("asked", flush=True)
+
+if __name__ == "__main__":
+    from multiprocessing.connection import Connection
+    multiprocessing.get_context({method!r}).Process(target=linger, args=[Connection(os.dup(0))]).start()
+    os._exit(0)
+""")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "--bodies", "app.py"], text=True, **pipes) as process:
+        process.wait()
+        printed, report = process.communicate("go")
+    assert (printed, list(Path("temporary").iterdir())) == ("asked\n", [])
+    assert "not recorded" not in report
+
+
+def test_an_installed_command_gets_its_own_path():
+    assert script_path("warmprefix", ".") == COMMAND[0]
 
 
 def test_a_console_script_runs_by_its_name(monkeypatch):
     Path("site/shop-1.dist-info").mkdir(parents=True)
     Path("site/shop-1.dist-info/METADATA").write_text("Name: shop\nVersion: 1\n")
     Path("site/shop-1.dist-info/entry_points.txt").write_text("[console_scripts]\nshop = shop_cli:main\n")
-    Path("site/shop_cli.py").write_text(f"{ASKS}\nimport sys\ndef main(): ask(1); print(sys.argv); return 3")
+    Path("site/shop_cli.py").write_text(f"""{ASKS}
+import os, subprocess, sys
+
+def main():
+    print(os.path.basename(sys.argv[0]), *sys.argv[1:], flush=True)
+    if sys.argv[1] == "again":
+        return 3
+    ask(1)
+    return subprocess.call([sys.executable, sys.argv[0], "again"])
+""")
     Path("shop").mkdir()
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
     result = run("", "shop", "--help")
     assert (result.returncode, result.stdout, result.stderr.split()[:2]) == (
         3,
-        "['shop', '--help']\n",
+        "shop --help\nshop again\n",
         ["1", "request"],
     )
 
@@ -187,7 +270,7 @@ for command in (["./node"], ["true"], [sys.executable, "-I", "-c", ""]):
 """
     assert (
         "Not in this report: 1 request that failed; 2 requests sent with another HTTP client, such as requests; "
-        "any requests of other programs that it started (a Python with another environment, node)."
+        "any requests of other programs that it started (another Python, node)."
     ) in run(source, "app.py").stderr.splitlines()
 
 
@@ -216,3 +299,5 @@ if os.fork():
     os.wait()
 """
     assert run(source, "app.py").stderr.split()[:2] == ["1", "request"]
+
+

@@ -22,9 +22,10 @@ from .terminal import InputError, err, printable
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 """Whatever follows the script's name is the script's."""
 
+_SCRATCH = "this-run"
 _NO_REQUESTS = (
     "warmprefix saw no model request succeed. It sees the Anthropic, OpenAI and Gemini SDKs, boto3 and httpx, "
-    "in the program and in the Python workers that it starts."
+    "in the program and in its forks and multiprocessing workers."
 )
 
 
@@ -44,16 +45,20 @@ def run(
     The program runs in this command's own Python environment, and its exit status is passed on.
     """
     kind: Kind = "module" if is_module else _kind_of(script)
-    with tempfile.TemporaryDirectory(prefix="warmprefix-") as folder:
-        scratch = Path(folder, "this-run")
+    with tempfile.TemporaryDirectory(prefix="warmprefix-") as temporary:
+        folder = Path(temporary, "running")
+        folder.mkdir()
+        scratch = folder / _SCRATCH
         path = log.expanduser().absolute() if log else scratch
         earlier_bytes = _prepare_log(path)
-        job = Job(script, kind, folder, str(path), bodies, optimize or pin_system, pin_system)
+        job = Job(script, kind, str(folder), str(path), bodies, optimize or pin_system, pin_system)
         status = _wait_for(job.command(arguments or []))
         try:
-            requests = _lines_after(earlier_bytes, path, scratch)
-            with chdir(folder):  # So that the report does not name a folder that is about to go.
-                _report(Path(scratch.name) if requests == scratch else requests, job)
+            # Workers that outlive the program lose their way to the folder, so none writes while it is deleted.
+            ended = folder.rename(Path(temporary, "ended"))
+            with chdir(ended):  # So that the report does not name a folder that is about to go.
+                requests = _lines_after(earlier_bytes, path, Path(_SCRATCH)) if log else Path(_SCRATCH)
+                _report(requests, job._replace(folder=str(ended)))
         except (WarmprefixError, OSError) as error:
             err.print(f"There is no report: {printable(error)}")  # The status is still the program's.
     raise typer.Exit(status)

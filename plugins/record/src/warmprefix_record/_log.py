@@ -28,22 +28,30 @@ on_fork(_writing.clear)
 class Log:
     """The file is opened for each line, so other processes and log rotation need no care."""
 
-    def __init__(self, path: str | os.PathLike[str], *, holds_prompts: bool = False) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, holds_prompts: bool = False, create: bool = True) -> None:
         self.path = Path(path).expanduser().absolute()
         self._holds_prompts = holds_prompts
+        self._create = create
         self._warned: set[type[Exception]] = set()
         self._warned_of_mode = False
 
     def write(self, fields: dict[str, Any]) -> None:
         """Append one line. A file that cannot be written is warned of, and raises nothing."""
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with open(self.path, "a+b", buffering=0, opener=_open_private) as file:
+            if self._create:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            with open(self.path, "a+b", buffering=0, opener=self._open) as file:
                 if self._holds_prompts and not self._make_private():
                     fields = _without_bodies(fields)
                 _append(file, _line(fields))
         except OSError as error:
-            self.warn(error)
+            if self._create or not isinstance(error, FileNotFoundError):
+                self.warn(error)
+
+    def _open(self, path: str, flags: int) -> int:
+        if not self._create:
+            flags &= ~os.O_CREAT
+        return os.open(path, flags, 0o600)
 
     def _make_private(self) -> bool:
         try:
@@ -106,10 +114,6 @@ def _keep_from_others(path: Path) -> None:
     mode = path.stat().st_mode
     if stat.S_ISREG(mode) and mode & 0o077:
         path.chmod(0o600)
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def read_record(line: dict[str, Any]) -> Call | CacheChange | Event | None:

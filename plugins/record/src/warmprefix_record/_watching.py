@@ -21,6 +21,7 @@ from ._records import Call
 Client = TypeVar("Client")
 
 
+
 def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False) -> Client:
     """Append a line to `path` for each model request of this client and its copies, and return the client.
 
@@ -32,12 +33,13 @@ def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False)
     return client
 
 
-def watch_all(path: str | os.PathLike[str], *, bodies: bool = False) -> None:
+def watch_all(path: str | os.PathLike[str], *, bodies: bool = False, create: bool = True) -> None:
     """`watch` every SDK, httpx and httpx2 client of this process, whether it is made before or after.
 
-    Each request is logged once, as it was sent. A second call for the same `path` replaces `bodies`.
+    Each request is logged once, as it was sent. A second call for the same `path` replaces the options.
+    With `create=False` lines go only into a file that is there, so removing it ends the recording.
     """
-    log = Log(path, holds_prompts=bodies)
+    log = Log(path, holds_prompts=bodies, create=create)
     intercept_all(_Watcher(log, bodies), key=log.path, rewrites=False)
 
 

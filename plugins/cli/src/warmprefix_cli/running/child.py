@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import TracebackType
@@ -11,8 +12,10 @@ from typing import Literal, NamedTuple
 from warmprefix_optimize import optimize_all
 from warmprefix_record import watch_all
 
+from .commands import OTHER_PYTHON
+from .console_scripts import script_path
 from .estimate import OPTIMIZE, PIN_SYSTEM, note_estimates
-from .unseen import note_unseen
+from .unseen import add_note, note_unseen
 from .workers import cover_workers
 
 Kind = Literal["file", "module", "command"]
@@ -30,23 +33,24 @@ class Job(NamedTuple):
 
     def command(self, arguments: list[str]) -> list[str]:
         # With -P the working folder cannot shadow our imports. The program gets its own path afterwards.
-        return [sys.executable, "-P", "-m", "warmprefix_cli.running.child", json.dumps(self), *arguments]
+        return [sys.executable, "-P", "-m", "warmprefix_cli.running", json.dumps(self), *arguments]
 
 
 def install_hooks(job: Job) -> None:
-    """Runs once in the program's process, and once in each Python that it starts."""
-    watch_all(job.log, bodies=job.bodies)
+    """Runs once in the program's process, and once in each worker that is not a fork."""
+    is_scratch = Path(job.log).is_relative_to(job.folder)
+    watch_all(job.log, bodies=job.bodies, create=not is_scratch)
     note_unseen(job.folder)
     is_off = {OPTIMIZE: not job.optimize, PIN_SYSTEM: not job.pin_system}
     note_estimates(job.folder, [flag for flag in is_off if is_off[flag]])
     if job.optimize:
         optimize_all(pin_system=job.pin_system)
+    cover_workers(partial(install_hooks, job), partial(add_note, job.folder, OTHER_PYTHON))
 
 
 def main() -> None:
     job = Job(*json.loads(sys.argv[1]))
     install_hooks(job)
-    cover_workers(job.folder, job)
 
     sys.argv = [job.target, *sys.argv[2:]]
     try:
@@ -59,6 +63,7 @@ def main() -> None:
 
 def _run_as_main(job: Job) -> None:
     if job.kind == "command":
+        sys.argv[0] = script_path(job.target, job.folder)
         sys.exit(entry_points(group="console_scripts")[job.target].load()())
     elif job.kind == "module":
         sys.path.insert(0, str(Path.cwd()))
@@ -72,7 +77,3 @@ def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None
     while traceback and traceback.tb_frame.f_globals.get("__file__") in (__file__, runpy.__file__):
         traceback = traceback.tb_next
     return traceback
-
-
-if __name__ == "__main__":
-    main()

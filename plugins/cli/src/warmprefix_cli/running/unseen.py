@@ -1,14 +1,11 @@
 """What a run's log leaves out: noticing it in the program's processes, and saying it afterwards."""
 
-import os
 import re
-import shutil
 import sys
 from collections import Counter
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from contextlib import suppress
 from contextvars import ContextVar
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,12 +13,12 @@ from urllib.parse import urlsplit
 from warmprefix.toolkit import may_have_been_served
 from warmprefix_record import HttpRequest, HttpResponse, intercept_all, route
 
-from .workers import startup_folder
+from .commands import possible_callers
 
 _FAILED = "that failed"
 _OTHER_CLIENT = "sent with another HTTP client, such as requests"
-_PYTHON = re.compile(r"python[\d.]*")
-_MAY_CALL_MODELS = re.compile(r"node|npx|bun|bunx|deno|java|ruby|dotnet|uvx|claude|codex|gemini|opencode")
+# The audit events that start a program, and which of their arguments is its command line.
+_STARTS = {"subprocess.Popen": 1, "os.system": 0, "os.exec": 1, "os.posix_spawn": 1, "os.spawn": 2}
 _POST = re.compile(rb"POST (\S+) HTTP/")
 
 # boto3 and Gemini's SDK are watched above the client that they send with.
@@ -32,6 +29,12 @@ def note_unseen(run_folder: str) -> None:
     notes = _Notes(run_folder)
     intercept_all(notes.watch, key=notes, rewrites=False)
     sys.addaudithook(notes.audit)
+
+
+def add_note(run_folder: str, note: str) -> None:
+    # A worker may outlive the run, and its folder.
+    with suppress(OSError), _notes_file(run_folder).open("a", encoding="utf-8") as file:
+        file.write(note + "\n")
 
 
 def unseen_line(run_folder: str) -> str | None:
@@ -75,40 +78,16 @@ class _Notes:
         if event == "http.client.send":
             with suppress(Exception):
                 self._note_send(arguments[1])
-        elif event == "subprocess.Popen":
+        elif event in _STARTS:
             with suppress(Exception):
-                self._note_process(arguments[1], arguments[3])
+                for name in possible_callers(arguments[_STARTS[event]]):
+                    add_note(self._run_folder, name)
 
     def _note_failure(self, error: Exception) -> None:
         if not may_have_been_served(error):  # Otherwise it is in the log.
-            self._add(_FAILED)
+            add_note(self._run_folder, _FAILED)
 
     def _note_send(self, data: Any) -> None:
         post = _POST.match(data)
         if post and not _is_watched.get() and route(urlsplit(post[1].decode()).path):
-            self._add(_OTHER_CLIENT)
-
-    def _note_process(self, command: Any, environment: Mapping[str, str] | None) -> None:
-        words = command.split() if isinstance(command, str) else [os.fsdecode(word) for word in command]
-        if words[1:2] == ["-c"] and words[0].endswith("sh"):
-            words = words[2].split()
-        name = Path(words[0]).name.removesuffix(".exe")
-        if _MAY_CALL_MODELS.fullmatch(name):
-            self._add(name)
-        elif _PYTHON.fullmatch(name) and not self._is_covered(words, environment):
-            self._add("a Python with another environment")
-
-    def _is_covered(self, words: list[str], environment: Mapping[str, str] | None) -> bool:
-        if environment is None:
-            environment = os.environ
-        program = shutil.which(words[0], path=environment.get("PATH")) or ""
-        is_ours = Path(program).absolute().parent == Path(sys.executable).parent
-        options = takewhile(lambda word: word.startswith("-"), words[1:])
-        is_isolated = any(option in ("-I", "-E", "-S") for option in options)
-        has_path = str(startup_folder(self._run_folder)) in environment.get("PYTHONPATH", "")
-        return is_ours and has_path and not is_isolated
-
-    def _add(self, note: str) -> None:
-        # A worker may outlive the run, and its folder.
-        with suppress(OSError), _notes_file(self._run_folder).open("a", encoding="utf-8") as file:
-            file.write(note + "\n")
+            add_note(self._run_folder, _OTHER_CLIENT)

@@ -1,39 +1,44 @@
-"""Hooking each Python that the program starts, through a `sitecustomize` module at the head of its `PYTHONPATH`."""
+"""Hooking the workers that `multiprocessing` starts afresh. Forks inherit the hooks, and the environment is untouched.
 
-import os
-import sys
-from pathlib import Path
-
-# Any Python may run this, so it asks little of the language.
-_SITECUSTOMIZE = """\
-import sys
-
-sys.path[:] = [entry for entry in sys.path if entry != {folder!a}]
-try:
-    if sys.prefix == {prefix!a}:
-        from warmprefix_cli.running.child import Job, install_hooks
-
-        install_hooks(Job(*{job!a}))
-finally:
-    # The module that this one hides still runs.
-    ours = sys.modules.pop("sitecustomize")
-    try:
-        import sitecustomize
-    except ImportError as error:
-        if "sitecustomize" not in str(error):
-            raise
-    finally:
-        sys.modules.setdefault("sitecustomize", ours)
+A worker imports this module before its path is safe, so it imports little.
 """
 
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from multiprocessing import spawn
+from pathlib import Path
+from typing import Any
 
-def startup_folder(run_folder: str) -> Path:
-    return Path(run_folder, "startup")
+Install = Callable[[], None]
 
 
-def cover_workers(run_folder: str, job: tuple[object, ...]) -> None:
-    folder = startup_folder(run_folder)
-    folder.mkdir()
-    source = _SITECUSTOMIZE.format(folder=str(folder), prefix=sys.prefix, job=tuple(job))
-    (folder / "sitecustomize.py").write_text(source, encoding="ascii")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+def cover_workers(install: Install, on_other_python: Callable[[], None]) -> None:
+    """Each worker calls `install` before it imports the program. Call this before the program changes `sys.path`."""
+    hook = _Hook(pickle.dumps(install), list(sys.path))
+    prepare = spawn.get_preparation_data
+    python = Path(sys.executable)
+
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        if Path(os.fsdecode(spawn.get_executable())).parent != python.parent:
+            on_other_python()  # It may not have warmprefix.
+            return prepare(name)
+        return prepare(name) | {"warmprefix": hook}
+
+    spawn.get_preparation_data = get_preparation_data
+
+
+class _Hook:
+    """Unpickling it installs the hooks."""
+
+    def __init__(self, install: bytes, path: list[str]) -> None:
+        self._arguments = install, path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _install, self._arguments
+
+
+def _install(install: bytes, path: list[str]) -> None:
+    sys.path[:] = path  # The program's files must not shadow our imports. The worker gets its own path next.
+    pickle.loads(install)()
