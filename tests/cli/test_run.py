@@ -301,3 +301,9 @@ if os.fork():
     assert run(source, "app.py").stderr.split()[:2] == ["1", "request"]
 
 
+@pytest.mark.parametrize("flag", ["--optimize", "--pin-system"])
+def test_a_run_is_not_advised_to_use_its_own_flags(server, flag):
+    report = run(LEAKY.replace("It is 12:0{step}", "Mood: {step // 3}"), flag, "app.py").stderr
+    assert "system text changed" in report
+    assert flag not in report
+    assert "--optimize" not in report

@@ -67,10 +67,10 @@ def explain(
         raise typer.Exit(1)
 
 
-def print_explanation(log: Path) -> list[CauseTotal]:
+def print_explanation(log: Path, *, optimized: bool, pinned: bool) -> list[CauseTotal]:
     """Print the report on a log to stderr, and return its causes. Raises `InputError` if it has no request."""
-    with _open_report(find_logs([log]), "", Prices(), _Skips()) as report:
-        print_report(report, err)
+    with _open_report(find_logs([log]), "", Prices(), _Skips(), optimized) as report:
+        print_report(report, err, pinned=pinned)
         return report.causes
 
 
@@ -91,8 +91,10 @@ class _Skips:
 
 
 @contextmanager
-def _open_report(files: list[LogFile], model: str, prices: Prices, skips: _Skips) -> Iterator[Report]:
-    with closing(Report(_read_with_progress(files, model, skips), prices)) as report:
+def _open_report(
+    files: list[LogFile], model: str, prices: Prices, skips: _Skips, optimized: bool = False
+) -> Iterator[Report]:
+    with closing(Report(_read_with_progress(files, model, skips), prices, optimized=optimized)) as report:
         if skips.count > _SHOWN_SKIPS:
             err.print(f"Skipped {skips.count:,} lines in all.")
         if report.empty and report.left_out:

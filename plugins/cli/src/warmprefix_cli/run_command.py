@@ -121,7 +121,7 @@ def _report(log: Path, job: Job) -> None:
         err.print(" ".join(filter(None, [_NO_REQUESTS, unseen])))
         return
     err.print()
-    causes = print_explanation(log)
+    causes = print_explanation(log, optimized=job.optimize, pinned=job.pin_system)
     lines = estimate_lines(job.folder)
     if not job.bodies and any(total.worst_loss.at for total in causes):
         lines.insert(0, "Add --bodies to see the text that changed.")

@@ -179,6 +179,12 @@ class Finding:
             return None
         return sum(loss.tokens or 0 for loss in self.losses)
 
+    def leave_markers_to_optimize(self) -> None:
+        """It marks a place once that comes back, so no other fix waits for a marker."""
+        self.losses = [loss for loss in self.losses if loss.cause != "no_marker" or loss.tokens]
+        for loss in self.losses:
+            loss.needs -= {"no_marker"}
+
     def charge_creation(self, tokens: int) -> None:
         """Where a break made a new stored cache necessary, the loss is in creating it, and not in the reply."""
         if not tokens or not self.prefix_break:

@@ -155,7 +155,10 @@ class Judge:
         )
         expected = None if call.stored_cache and reuse.readable else reuse.readable
         minimum, slack = prompt.profile.min_cache_tokens, prompt.profile.slack_tokens
-        return judge(usage, broke=False, expected=expected, expired=reuse.expired, minimum=minimum, slack=slack)
+        verdict = judge(usage, broke=False, expected=expected, expired=reuse.expired, minimum=minimum, slack=slack)
+        if verdict == "too_short" and self._ruler.prefix >= minimum:
+            return "cold"  # Only its marked part is short, and the rest is new.
+        return verdict
 
     def _leaves_much_unmarked(self, cached: int, repeated: int) -> bool:
         if self._call.markers is None:

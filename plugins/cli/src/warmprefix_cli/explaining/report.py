@@ -47,7 +47,9 @@ class _Memory:
 class Report:
     """Iterate over it for each request, in order. Close it when done."""
 
-    def __init__(self, entries: Iterable[Entry], prices: Prices) -> None:
+    def __init__(self, entries: Iterable[Entry], prices: Prices, *, optimized: bool = False) -> None:
+        self.optimized = optimized
+        """The requests are known to have gone through `optimize`."""
         self.totals = Totals()
         self.lifetimes = Lifetimes()
         self.formats: Counter[str] = Counter()
@@ -97,6 +99,8 @@ class Report:
             if judged.if_unlinked and number in self._wrong_links:
                 finding = judged.if_unlinked
             self._writes.add_loss(finding)
+            if self.optimized:
+                finding.leave_markers_to_optimize()
             if finding.previous is not None:
                 finding.conversation = conversation_of[finding.previous]
             elif finding.verdict != "failed":

@@ -170,7 +170,8 @@ def _bar(bar: _Bar, top: float, *, labelled: bool) -> Iterator[str]:
 def _causes(causes: list[CauseTotal]) -> Iterator[str]:
     yield '<table><tr><th>cause<th class="n">requests<th class="n">tokens lost<th class="n">cost<th>fix</tr>'
     for total in causes:
-        title, fix = CAUSES[total.cause]
+        cause = CAUSES[total.cause]
+        title, fix = cause.title, cause.mend
         yield f"<tr><td><b>{title}</b>"
         for number in (
             count(total.requests),

@@ -13,7 +13,7 @@ from .wording import count, dependencies, money, percent, remarks, where
 _SHOWN_MISSES = 20
 
 
-def print_report(report: Report, console: Console) -> None:
+def print_report(report: Report, console: Console, *, pinned: bool = False) -> None:
     totals = report.totals
     estimated = " (estimated)" if totals.estimated else ""
     lacks_input = totals.without_input or totals.left_out_unknown
@@ -29,7 +29,7 @@ def print_report(report: Report, console: Console) -> None:
         console.print()
         _print_misses(report, console)
     for rank, total in enumerate(report.causes, 1):
-        _print_cause(rank, total, report, console)
+        _print_cause(rank, total, report, console, pinned)
     lines = remarks(report)
     if lines:
         console.print()
@@ -65,15 +65,15 @@ def _print_misses(report: Report, console: Console) -> None:
     console.print(rows, soft_wrap=False)
 
 
-def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console) -> None:
-    title, fix = CAUSES[total.cause]
+def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console, pinned: bool) -> None:
+    cause = CAUSES[total.cause]
     figures = [count(total.requests, "request")]
     if total.unread_tokens:
         figures.append(f"{count(total.unread_tokens, 'token')} written")
     elif total.lost_tokens is not None:
         figures.append(f"{count(total.lost_tokens, 'token')} lost")
     figures.append(f"cost {dollars(total.lost_cost)}")
-    _say(console, f"{rank}. {title}: {', '.join(figures)}", "bold")
+    _say(console, f"{rank}. {cause.title}: {', '.join(figures)}", "bold")
 
     worst = total.worst
     place = total.worst_loss.at
@@ -86,6 +86,6 @@ def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console)
         if place.was is not None:
             _say(console, f"   was: {place.was or '(nothing)'}")
             _say(console, f"   now: {place.now or '(nothing)'}")
-    _say(console, f"   Fix: {fix}")
+    _say(console, f"   Fix: {cause.fix(optimized=report.optimized, pinned=pinned)}")
     for sentence in dependencies(total, report.causes):
         _say(console, f"   {sentence}")
