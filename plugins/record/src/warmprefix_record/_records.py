@@ -46,6 +46,8 @@ class Call(BaseModel, defer_build=True):
     """The name of its wire format."""
     model: str
     time: Time | None = None
+    account: Count | None = None
+    """16 bits of a hash of its credential: enough to tell callers apart, and too few to identify a key."""
     pieces: list[Piece] = Field(min_length=1)
     uncut: list[Uncut] = []
     notes: list[Count] = []

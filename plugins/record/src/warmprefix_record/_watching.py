@@ -20,6 +20,7 @@ from ._records import Call
 
 Client = TypeVar("Client")
 
+_ACCOUNT_DIGITS = 4
 
 
 def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False) -> Client:
@@ -82,6 +83,7 @@ class _Watcher:
         if api.history_field not in body:
             return None
         call = digest_call(api.name, model or body.get(api.model_field, ""), body, [], started)
+        call.account = int(request.credential[:_ACCOUNT_DIGITS], 16)
         call.body = self._kept(api.name, body)
         return call
 

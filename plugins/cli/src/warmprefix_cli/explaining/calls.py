@@ -29,16 +29,18 @@ class Calls:
     def __init__(self, writes: Writes) -> None:
         self.linker = Linker()
         self._starts = Starts()
+        self._starts_of_all_accounts = Starts()
         self._writes = writes
 
     def judge(self, number: int, entry: Entry, logged: LoggedCall) -> Judged:
         seen = Seen.of(number, logged.call)
         _set_late_instructions_aside(seen)
         cache = _cache_of(seen, logged.scope)
-        link = self.linker.add(seen, logged.scope, cache)
+        own_cache = hash((cache, seen.call.account))
+        link = _within_account(seen, self.linker.add(seen, logged.scope, own_cache))
         previous = link.previous
         prompt = Prompt(seen, shows_wire=logged.shows == "wire")
-        repeats = self._starts.of(seen, cache, prompt.ruler)
+        repeats = self._starts.of(seen, own_cache, prompt.ruler)
 
         judge = Judge(entry, prompt, repeats, link.others)
         finding = judge.finding(previous)
@@ -47,6 +49,8 @@ class Calls:
         read = judge.read
         _note_what_is_cached(prompt, finding, previous or link.intact)
         self._note_writes(prompt, finding, link, repeats, read)
+        if seen.call.account is not None:
+            self._note_reads_across_accounts(prompt, cache, read)
         lengthened = any(loss.lengthened for loss in finding.losses)
         repeats.remember(
             read=read,
@@ -60,6 +64,13 @@ class Calls:
         if previous and goes_on and seen.wording != previous.wording:
             previous.successor = seen
         return Judged(finding, if_unlinked)
+
+    def _note_reads_across_accounts(self, prompt: Prompt, cache: int, read: int) -> None:
+        """The keys of one organization share a cache, so one's write may be another's read."""
+        repeats = self._starts_of_all_accounts.of(prompt.seen, cache, prompt.ruler)
+        for writer, end in repeats.writers.items():
+            self._writes.use(writer, min(read, end))
+        repeats.remember(read=read, cached=prompt.seen.cached, readable=read, long_lived=0)
 
     def _note_writes(self, prompt: Prompt, finding: Finding, link: Link, repeats: Repeats, read: int) -> None:
         seen = prompt.seen
@@ -80,7 +91,18 @@ class Calls:
         # A break's own loss covers the write before it, but for a tail that was never meant to come back.
         if causes and seen.turns and "tail_dropped" not in causes:
             wanted = previous.tokens
+        if not seen.has_account_of(previous):
+            wanted = previous.tokens  # The writer could not know that the key would change.
         writes.use(previous.number, wanted)
+
+
+def _within_account(seen: Seen, link: Link) -> Link:
+    """Another account's request counts only as an earlier step of the same conversation, since keys rotate."""
+    if link.intact and not seen.has_account_of(link.intact):
+        link = link._replace(intact=None)
+    if link.previous and not seen.has_account_of(link.previous) and seen.is_sibling_of(link.previous):
+        link = link._replace(previous=None, guessed=False)
+    return link
 
 
 def _set_late_instructions_aside(seen: Seen) -> None:

@@ -121,6 +121,9 @@ class Judge:
         verdict = self._verdict(tokens, reuse, repeated.tokens) if finding.reported else "unreported"
         if verdict in ("hit", "cold") and self._call.usage and not self._prompt.billed:
             verdict = "unreported"  # A response came, without usage.
+        if verdict in ("provider_miss", "expired") and reuse.earlier and not self._seen.has_account_of(reuse.earlier):
+            verdict = "hit" if self.read else "cold"  # The entry may be in another cache.
+            finding.pause = None
         if verdict == "provider_miss" and not self._prompt.shows_wire:
             verdict = "unexplained"
         finding.verdict = verdict

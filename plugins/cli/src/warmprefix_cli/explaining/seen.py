@@ -116,6 +116,18 @@ class Seen:
         """Whether both end alike, from the model's last turn on: a retry, and no new step."""
         return self.turns <= previous.turns and self._ending() == previous._ending()
 
+    def has_account_of(self, other: "Seen") -> bool:
+        """True where the log does not say. Two accounts may share a cache, so False proves nothing."""
+        accounts = {self.call.account, other.call.account}
+        return None in accounts or len(accounts) == 1
+
+    def is_sibling_of(self, other: "Seen") -> bool:
+        """Whether both only open alike, perhaps with the same examples. A retried step is no sibling."""
+        if not self.turns:
+            return self.call.continues is None
+        mine, theirs = ([piece.gist for piece in seen.messages[:-1]] for seen in (self, other))
+        return mine == theirs and not self.repeats(other)
+
     def _ending(self) -> list[int]:
         if not self.turns:
             return [piece.gist for piece in self.wording[-1:]]

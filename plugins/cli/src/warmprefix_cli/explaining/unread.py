@@ -46,8 +46,10 @@ class Writes:
         tools = frozenset(piece.gist for piece in in_section(seen.preamble, "tools"))
         self._ends[seen.number] = tokens.left_in_cache
         self._used[seen.number] = tokens.read + (finding.lost_tokens or 0)
-        self._programs[seen.number] = hash((finding.model, is_step, tools, *seen.call.system_ends[:1]))
-        self._models[seen.number] = hash((finding.model, is_step))
+        self._programs[seen.number] = hash(
+            (finding.model, seen.call.account, is_step, tools, *seen.call.system_ends[:1])
+        )
+        self._models[seen.number] = hash((finding.model, seen.call.account, is_step))
         self._awaits_step[seen.number] = is_step
         if not self._is_unread(seen.number):
             self._ends[seen.number] = 0  # It wrote too little that was new to show a habit.
