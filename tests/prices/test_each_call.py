@@ -232,3 +232,43 @@ def test_storage_across_a_change_of_price_is_paid_at_both():
     stored = {"model": "gemini:gemini-3.8-flash", "created_tokens": 10**6, "token_seconds": 3 * 3600 * 10**6}
     meter.on_event(CacheStorage(**stored, time=NEW_YEAR - 3600))
     assert meter.paid == pytest.approx(0.75 + 0.5 + 2 * 1.0)
+
+
+openai_formats = pytest.mark.parametrize(("api", "reply"), [("openai", responses), ("openai-chat", chat)])
+
+
+@streamed_or_not
+@openai_formats
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [
+        ("gpt-5", "gpt-5-mini-2025-08-07"),
+        ("anthropic/claude-opus-4.6", "openai/gpt-5-mini"),
+        ("openrouter/auto", "openai/gpt-5-mini"),
+        ("gpt-5", "somebodys-own"),
+    ],
+)
+def test_a_gateways_fallback_has_its_own_price(paid, api, reply, streamed, asked, answered):
+    expected = cost(Usage(input_tokens=1000, output_tokens=100), answered)
+    assert paid(f"{api}:{asked}", reply(streamed, model=answered)) == pytest.approx(expected)
+
+
+@openai_formats
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [
+        ("gpt-5", "gpt-5"),
+        ("gpt-5", "gpt-5-2025-08-07"),
+        ("gpt-4", "gpt-4-0613"),
+        ("gpt-5", "openai/gpt-5"),
+        ("anthropic/claude-opus-4.6:nitro", "anthropic/claude-4.6-opus-20260205"),
+        ("claude-opus-4-6", "us.anthropic.claude-opus-4-6-v1:0"),
+    ],
+)
+def test_another_spelling_is_not_saved_and_keeps_the_users_rates(tmp_path, api, reply, asked, answered):
+    client, _ = canned(f"{api}:{asked}", reply(False, model=answered))
+    conversation = Conversation(f"{api}:{asked}", client=watch(client, tmp_path / "wire"))
+    assert conversation.send("Go").usage.model is None
+
+    (tmp_path / "prices").write_text(json.dumps({asked: {"input": 1, "output": 0, "read": 0}}))
+    assert explain(tmp_path / "wire", "--prices", tmp_path / "prices")["cost"]["paid"] == 0.001

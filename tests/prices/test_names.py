@@ -66,3 +66,8 @@ def test_an_open_model_has_the_price_of_its_seller_alone():
 
 def test_a_fine_tune_costs_more_than_its_base():
     assert cost(USAGE, "openai:ft:gpt-4o-mini-2024-07-18:org::id") > cost(USAGE, "gpt-4o-mini")
+
+
+def test_a_gateways_prefix_is_no_part_of_the_name():
+    assert cost(USAGE, "litellm_proxy/deepseek-chat") == cost(USAGE, "deepseek-chat") > 0
+    assert cost(USAGE, "litellm_proxy/ollama/mistral-nemo") is None

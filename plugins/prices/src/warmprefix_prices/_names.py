@@ -20,7 +20,7 @@ _SELLERS_SPELLINGS = {
     r"^(gpt|gemini)-(\d)-(\d)\b": r"\1-\2.\3",
     r"^claude-([4-9](\.\d)?)-([a-z]+)": r"claude-\3-\1",
 }
-_SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")
+_SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|\d{4}|latest)$")
 
 _OWN_SERVERS = re.compile(r"ollama|vllm|lm.?studio|llama.?(cpp|file)|sglang|oobabooga|triton|^(oss|local|mlx)$")
 # The makers' own APIs have no such names: a tag, a file, a repository, or weights that they only give away.
@@ -29,7 +29,18 @@ _WEIGHTS = re.compile(r":|gguf|distil|^gpt-oss|^deepseek-r1")
 _REPOSITORY = re.compile(r"[A-Z]|^(openai/gpt-oss|google/gemma|microsoft/phi)[^:]*$")
 _CLOSED_MAKERS = ("anthropic", "openai", "google")
 # LiteLLM's and OpenTelemetry's names for the sellers that the list calls otherwise.
-_SELLER_IDS = {"vertex_ai": "google", "gemini": "google", "together_ai": "together", "fireworks_ai": "fireworks"}
+_SELLER_IDS = {
+    "vertex_ai": "google",
+    "gemini": "google",
+    "gcp.gen_ai": "google",
+    "together_ai": "together",
+    "fireworks_ai": "fireworks",
+    "x_ai": "x-ai",
+    "xai": "x-ai",
+    "azure_ai": "azure",
+    "azure.ai.inference": "azure",
+    "az.ai.inference": "azure",
+}
 _ROUTES = ("openrouter", "azure", "groq", "cerebras", *_SELLER_IDS)
 
 
@@ -42,6 +53,7 @@ class Listing(NamedTuple):
 def listings(model: str, seller: str | None = None) -> list[Listing]:
     """Where its price may be, the likeliest first. Empty for a model that its user may well be hosting."""
     name = bare_name(model).removesuffix("[1m]")  # With that, Claude Code asks for the long window.
+    name = name.removeprefix("litellm_proxy/")
     if name.startswith("ft:"):
         return [Listing("openai", name)]
     route = re.match(r"([\w-]+)[/:](.+)", name)

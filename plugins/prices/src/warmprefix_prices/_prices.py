@@ -142,7 +142,7 @@ class Prices:
         if call.tier == "unbilled":
             return _FREE
         when = when or time.time()
-        if call.model and not is_same_model(call.model, like or model):
+        if call.model and not any(is_same_model(call.model, name) for name in (model, like or model)):
             # A deployment's own name, which its user has priced, stands for whichever model answers to it.
             is_alias = is_first and self._has_only_own_rates(model, when)
             if not is_alias:

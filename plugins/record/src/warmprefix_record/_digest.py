@@ -81,6 +81,8 @@ def add_response(call: Call, wire_format: WireFormat, response: Any) -> None:
     usage, diagnosis, continued_as, prompt_usage = wire_format.read_usage(events)
     if not isinstance(response, dict) and wire_format.is_cut(events):
         usage = usage.model_copy(update={"output_tokens": 0, "output_observed": False})
+    if usage.model == call.model:
+        usage = usage.model_copy(update={"model": None})
 
     call.usage = usage
     call.prompt_usage = prompt_usage

@@ -15,6 +15,7 @@ from ._encoding import file_url, output_format, replayed_arguments
 from ._json import Json, without, without_nulls
 from ._mending import ChatMender, without_user_after_tool
 from ._placing import marked_items
+from ._usage import naming_only_another_model
 
 _RESERVED_OPTIONS = ("model", "messages", "stream")
 
@@ -118,7 +119,8 @@ class ChatCompletionsAdapter(OpenAIAdapter):
 
     def decode(self, raw: Any) -> Reply:
         """The first choice of a completion. Raises `ReplyError` if it is a failure."""
-        return read_completion(raw, self.profile.binds_thinking)
+        reply = read_completion(raw, self.profile.binds_thinking)
+        return naming_only_another_model(reply, self.model, self.profile.name)
 
 
 def _limit_output(body: Json, dialect: Dialect, *, is_claude: bool) -> None:

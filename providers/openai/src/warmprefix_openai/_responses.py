@@ -16,6 +16,7 @@ from ._placing import marked_items
 from ._responses_format import ResponsesFormat
 from ._responses_replies import read_response
 from ._responses_stream import ResponsesCollector
+from ._usage import naming_only_another_model
 
 _RESERVED_OPTIONS = ("model", "input", "instructions", "stream", "previous_response_id", "conversation")
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
@@ -146,7 +147,7 @@ class ResponsesAdapter(OpenAIAdapter):
 
     def decode(self, raw: Any) -> Reply:
         """The output of a response. Raises `ReplyError` if it failed or is not finished."""
-        return read_response(raw)
+        return naming_only_another_model(read_response(raw), self.model, self.profile.name)
 
 
 def _message(role: str, content: list[Json]) -> Json:

@@ -1,8 +1,9 @@
 """The usage of either API, in the spelling of OpenAI or of a compatible server."""
 
+import re
 from typing import Any
 
-from warmprefix import Usage
+from warmprefix import Reply, Usage
 from warmprefix.toolkit import ReplyUsage, latest_fields
 
 from ._json import Json, without_nulls
@@ -10,6 +11,8 @@ from ._json import Json, without_nulls
 _READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens", "cache_n")
 _WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 _WRITES_BY_LIFETIME = {1800: "ttl_30m_tokens", 43200: "ttl_12h_tokens"}
+# A seller's path, region or maker; a revision or a variant; and a snapshot.
+_SPELLING = re.compile(r"^.*/|(?<![^/])([a-z-]+\.)+|(-v\d+)?[:@].*|-(\d{8}|\d{4}(-\d\d-\d\d)?|latest)(?=$|[:@])")
 
 
 def chat_usage_in(events: list[Json]) -> ReplyUsage:
@@ -20,7 +23,9 @@ def billing_fields(snapshots: list[Json]) -> Json:
     """What `read_usage` reads, as a stream's snapshots last gave it."""
     fields: Json = {name: latest_fields(snapshots, name) for name in ("usage", "timings", "x_groq")}
     for snapshot in snapshots:
-        fields |= {name: snapshot[name] for name in ("service_tier", "system_fingerprint") if snapshot.get(name)}
+        fields |= {
+            name: snapshot[name] for name in ("service_tier", "system_fingerprint", "model") if snapshot.get(name)
+        }
     return fields
 
 
@@ -68,6 +73,20 @@ def read_usage(response: Json) -> Usage:
     )
 
 
+def naming_only_another_model(reply: Reply, *asked_for: str) -> Reply:
+    """A reply is saved, so its usage names the model only if a fallback or a router's pick answered."""
+    answered = reply.usage.model
+    if answered is None or _words(answered) not in map(_words, asked_for):
+        return reply
+    return reply.model_copy(update={"usage": reply.usage.model_copy(update={"model": None})})
+
+
+def _words(model: str) -> tuple[set[str], list[str]]:
+    """Sellers put a name's words before or after its version."""
+    name = _SPELLING.sub("", model.lower().removeprefix("ft:"))
+    return set(re.findall(r"[a-z]+", name)), re.findall(r"\d+", name)
+
+
 def _terms(response: Json, usage: Json) -> Json:
     """What decides the rate. A gateway to Claude passes on Anthropic's own fields in the usage."""
     terms = {
@@ -75,6 +94,8 @@ def _terms(response: Json, usage: Json) -> Json:
         "speed": usage.get("speed"),
         "region": usage.get("inference_geo"),
     }
+    if isinstance(response.get("model"), str):
+        terms["model"] = response["model"] or None
     match usage.get("iterations"):
         case [*calls] if any(isinstance(call, dict) and call.get("type") != "message" for call in calls):
             terms["tier"] = "mixed"  # Gateways differ in which of these calls their counts include.

@@ -18,6 +18,7 @@ _COUNT = TypeAdapter[int](Annotated[int, Field(ge=0, lt=2**53)])
 _NUMBER = TypeAdapter(float)
 _LEAST_MILLISECONDS = 1e11
 _APIS_OWN_NAMES = ("anthropic", "openai", "gemini", "gcp.gemini", "bedrock", "bedrock_converse", "aws.bedrock")
+_GATEWAYS = ("litellm", "litellm_proxy", "custom_openai", "openai_like", "text-completion-openai")
 
 
 def read_time(value: Any) -> float | None:
@@ -70,9 +71,17 @@ def with_terms(usage: Usage, **terms: Any) -> Usage:
 
 
 def seller_named(name: Any) -> str | None:
-    """A log's provider, unless it is only the name of an API, which any server may speak."""
+    """A log's provider, unless it is only the name of an API or a gateway, behind which any server may be."""
     name = read_text(name)
-    return None if name in _APIS_OWN_NAMES else name
+    return None if name in _APIS_OWN_NAMES + _GATEWAYS else name
+
+
+def other_model(asked: Any, answered: Any) -> str | None:
+    """The model that answered, if it is a known one and not named as the one that was asked for."""
+    name = read_text(answered)
+    if asked and name != asked and profile_of(name).maker:
+        return name
+    return None
 
 
 def make_usage(

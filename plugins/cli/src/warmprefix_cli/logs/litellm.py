@@ -10,6 +10,7 @@ from .fields import (
     anthropic_usage,
     call_with_usage,
     make_usage,
+    other_model,
     read_count,
     read_nested,
     read_text,
@@ -134,6 +135,7 @@ def _on_its_terms(usage: Usage, item: Json) -> Usage:
     tier = first("service_tier")
     return with_terms(
         usage,
+        model=other_model(item["model"], places[0].get("model")),
         seller=seller_named(item.get("custom_llm_provider")),
         speed=first("speed"),
         tier=None if tier == "standard_only" else tier,

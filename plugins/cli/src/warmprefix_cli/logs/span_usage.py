@@ -4,9 +4,8 @@ from typing import Any
 
 from warmprefix import Usage
 
-from ..providers import profile_of
 from .entries import Json
-from .fields import make_usage, read_count, read_text, seller_named, with_terms
+from .fields import make_usage, other_model, read_count, seller_named, with_terms
 
 _OWN_USAGE = "warmprefix.billing"
 """The whole `Usage`, on those of our own spans whose other attributes do not settle the price."""
@@ -40,7 +39,7 @@ class SpanUsage:
             return Usage.model_validate_json(attributes[_OWN_USAGE])
         usage = with_terms(
             counted,
-            model=_other_model(attributes),
+            model=other_model(attributes.get("gen_ai.request.model"), attributes.get("gen_ai.response.model")),
             seller=seller_named(_first(attributes, "gen_ai.provider.name", "gen_ai.system")),
             tier=_first(attributes, *_TIER_NAMES),
         )
@@ -61,15 +60,6 @@ class SpanUsage:
         output_tokens = _count(attributes, "output_tokens", "completion_tokens")
         lifetimes = {name.removeprefix(_LIFETIMES): value for name, value in attributes.items() if _LIFETIMES in name}
         return make_usage(input_tokens, output_tokens, read, written, lifetimes)
-
-
-def _other_model(attributes: Json) -> str | None:
-    """The model that answered, if it is a known one and more than another spelling of the one that was asked for."""
-    asked = read_text(attributes.get("gen_ai.request.model"))
-    answered = read_text(attributes.get("gen_ai.response.model"))
-    if asked and answered != asked and profile_of(answered).maker:
-        return answered
-    return None
 
 
 def _with_anthropics_betas(usage: Usage, attributes: Json) -> Usage:
