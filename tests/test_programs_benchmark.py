@@ -62,7 +62,7 @@ def test_a_history_that_the_server_holds_is_replayed_and_counted():
     ],
 )
 def test_a_bad_rewrite_ends_the_run(monkeypatch, change, complaint):
-    def spoil(client):
+    def spoil(client, **_):
         send = client.send
         client.send = lambda request, **_: send(httpx2.Request("POST", request.url, json=BODY | change))
 

@@ -8,6 +8,9 @@ from typing import Self
 from ._contracts import Reply, Verdict
 from ._events import CacheFallback, CacheStorage
 
+MANAGED_HEADER = "x-warmprefix-managed"
+"""A request of a `Conversation` has this header, with the value "1", so that the proxy does not rewrite it."""
+
 
 class Attempt:
     """One request, through all its retries. `attach` is given it, and `call` and `stream` find it as the current one.

@@ -1,4 +1,4 @@
-"""What `optimize` is estimated to save on each sequence, beside what it saves."""
+"""What `optimize` is estimated to save on each sequence, before it is turned on and after, beside what it saves."""
 
 from collections.abc import Iterator
 
@@ -16,25 +16,30 @@ def billed(usage: Usage) -> float:
     return bill_of(usage.input_tokens, usage.cached_input_tokens, written)
 
 
+def claimed(estimates: list[Estimate]) -> float:
+    return sum(billed(each.usage) - billed(each.optimized) for each in estimates)
+
+
 def table(sequences: list[Sequence]) -> Iterator[str]:
-    yield "| Sequence | Plain | Saved | Estimated | Error, of the saving | Error, of the plain bill |"
-    yield "|---|--:|--:|--:|--:|--:|"
-    estimates: list[Estimate] = []
-    optimized_bills = [replay(sequence, optimized=True) for sequence in sequences]
-    estimate_all(estimates.append)
+    yield "| Sequence | Plain | Saved | Estimated before | Error, of plain | Estimated after | Error, of plain |"
+    yield "|---|--:|--:|--:|--:|--:|--:|"
+    after: list[list[Estimate]] = [[] for _ in sequences]
+    pairs = list(zip(sequences, after, strict=True))
+    optimized_bills = [replay(sequence, optimized=True, on_estimate=told.append) for sequence, told in pairs]
+    before: list[Estimate] = []
+    estimate_all(before.append)
     rows = []
-    for sequence, optimized in zip(sequences, optimized_bills, strict=True):
-        estimates.clear()
+    for (sequence, told), optimized in zip(pairs, optimized_bills, strict=True):
+        before.clear()
         plain = replay(sequence, optimized=False)
-        if not all(each.usage.input_observed for each in estimates):
-            yield f"| {sequence.name:32} | {plain:9,.0f} | {plain - optimized:9,.0f} | no usage | - | - |"
+        if not all(each.usage.input_observed for each in before):
+            yield f"| {sequence.name:32} | {plain:9,.0f} | {plain - optimized:9,.0f} | no usage | - | - | - |"
             continue
-        rows.append((plain, plain - optimized, sum(billed(each.usage) - billed(each.optimized) for each in estimates)))
+        rows.append((plain, plain - optimized, claimed(before), claimed(told)))
         yield line(sequence.name, *rows[-1])
     yield line("**all**", *map(sum, zip(*rows, strict=True)))
 
 
-def line(name: str, plain: float, saved: float, estimated: float) -> str:
-    error = estimated - saved
-    of_saving = f"{error / abs(saved):+6.1%}" if abs(saved) >= 1 else "     -"
-    return f"| {name:32} | {plain:9,.0f} | {saved:9,.0f} | {estimated:9,.0f} | {of_saving} | {error / plain:+6.2%} |"
+def line(name: str, plain: float, saved: float, *estimates: float) -> str:
+    cells = [f"{estimated:9,.0f} | {(estimated - saved) / plain:+6.2%}" for estimated in estimates]
+    return f"| {name:32} | {plain:9,.0f} | {saved:9,.0f} | {' | '.join(cells)} |"

@@ -14,11 +14,11 @@ from .stage import bill, fresh_emulator, post
 from .traffic import BrokenRun, Json, Request, Sequence
 
 
-def replay(sequence: Sequence, *, optimized: bool) -> float:
+def replay(sequence: Sequence, *, optimized: bool, on_estimate=None) -> float:
     """Gives the bill."""
     with fresh_emulator() as emulator, httpx2.Client(transport=emulator.transport) as client:
         if optimized:
-            optimize(client)
+            optimize(client, on_estimate=on_estimate)
         start = emulator.now()
         reply_ids: dict[str, str] = {}
         for number, request in enumerate(sequence.requests):

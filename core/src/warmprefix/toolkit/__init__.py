@@ -1,7 +1,7 @@
 """The public names for authors of adapters, policies and tools, beyond those in `warmprefix` itself."""
 
 from .._adapter import Abilities, CacheTerms
-from .._attempt import Attempt, current_attempt
+from .._attempt import MANAGED_HEADER, Attempt, current_attempt
 from .._contracts import Overflow
 from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, NoteSent, PrefixBreak, TokenUsage
 from .._failures import LOST_ANSWER_STATUSES, error_text, http_status, may_have_been_served, read_overflow
@@ -45,6 +45,7 @@ from ._sdk import Body, SdkAdapter
 __all__ = [
     "BYTES_PER_TOKEN",
     "LOST_ANSWER_STATUSES",
+    "MANAGED_HEADER",
     "Abilities",
     "Action",
     "Attempt",

@@ -5,12 +5,12 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
-from .._attempt import current_attempt
+from .._attempt import MANAGED_HEADER, current_attempt
 from .._failures import LOST_ANSWER_STATUSES
 
 
 def observe(http_client: Any) -> None:
-    """Add our hooks to the client, once. They change no request, and do nothing outside an attempt."""
+    """Add our hooks to the client, once. They do nothing outside an attempt."""
     hooks = getattr(http_client, "event_hooks", None)
     if not isinstance(hooks, dict):
         return
@@ -22,8 +22,11 @@ def observe(http_client: Any) -> None:
     hooks["request"].append(on_request)
 
 
-def _on_request(_: Any) -> None:
-    current_attempt().unanswered += 1
+def _on_request(request: Any) -> None:
+    attempt = current_attempt()
+    attempt.unanswered += 1
+    if attempt.managed:
+        request.headers[MANAGED_HEADER] = "1"
 
 
 def _on_response(response: Any) -> None:

@@ -57,10 +57,11 @@ class Caching:
     def failed(self) -> None:
         self.plan.failed()
 
-    def follow(self, response: HttpResponse, on_events: EventReader | None = None) -> None:
-        """Learn from the reply as the caller reads it. An estimate gives `on_events`: the reads are not its plan's."""
+    def follow(self, response: HttpResponse, on_events: EventReader | None, *, was_sent: bool) -> None:
+        """Learn from the reply as the caller reads it. Its reads say nothing of a plan that was not sent."""
         keeper = self.prompt.storage.keeper(self._held())
-        readers = list(filter(None, [keeper, self._thinking_checker(), on_events or self._read_checker()]))
+        read_checker = self._read_checker() if was_sent else None
+        readers = list(filter(None, [keeper, self._thinking_checker(), read_checker, on_events]))
 
         def on_end(read_events: Callable[[], list[Json]]) -> None:
             with suppress(Exception):  # Reading a reply must not fail for the caller.

@@ -14,7 +14,7 @@ from ._failing_open import failing_open
 from ._prompt import Prompt
 from ._target import Json, Options, read_request
 
-_ERROR = 0.05
+SHARE_ERROR = 0.05
 """Of a share that is taken from bytes."""
 
 _rewritten_owners = Table[bool](1024)
@@ -30,9 +30,12 @@ class Estimate(NamedTuple):
     model: str
     time: float
     usage: Usage
-    """As the provider reported it."""
+    """Of the request as its caller gave it."""
     optimized: Usage
-    """The same with the reads and writes that the learner expects of its own markers."""
+    """Of the request under `optimize`. The one that was sent has the provider's figures, and the other an estimate."""
+
+
+OnEstimate = Callable[[Estimate], object]
 
 
 class _Expected(NamedTuple):
@@ -50,9 +53,7 @@ class _Expected(NamedTuple):
     """Of the whole prompt."""
 
 
-def estimate(
-    request: HttpRequest, options: Options, on_estimate: Callable[[Estimate], object]
-) -> Generator[HttpRequest, Any, None]:
+def estimating(request: HttpRequest, options: Options, on_estimate: OnEstimate) -> Generator[HttpRequest, Any, None]:
     """An interceptor that sends the request as it came."""
     caching = None
     with failing_open():
@@ -66,7 +67,7 @@ def estimate(
     response: HttpResponse = yield request
     with failing_open():
         if response.ok:
-            caching.follow(response, partial(report, on_estimate))
+            caching.follow(response, partial(report, on_estimate), was_sent=False)
         else:
             caching.failed()
 
@@ -89,7 +90,7 @@ def _report(
     api: WireFormat,
     expected: _Expected | None,
     started: float,
-    on_estimate: Callable[[Estimate], object],
+    on_estimate: OnEstimate,
     events: list[Json],
 ) -> None:
     reply = api.read_usage(events)
@@ -101,7 +102,7 @@ def _report(
 
 
 def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected, slack_tokens: int) -> Usage:
-    """Bytes become tokens at this request's own rate. Later passes, as after a server's tool, stay as they were."""
+    """Bytes become tokens at this request's own rate."""
     rate = first_pass.input_tokens / max(expected.size - expected.added, 1)
     _tokens.put(expected.end_key, round(expected.size * rate))
     really_read, really_written = first_pass.cached_input_tokens, first_pass.cache_creation_input_tokens
@@ -114,17 +115,26 @@ def _with_expected(usage: Usage, first_pass: Usage, expected: _Expected, slack_t
         by_ttl, written = {}, max(really_written - (read - really_read), 0)
     else:
         # Only another process or an earlier run can have written more than was seen here, and it would have again.
-        was_warm = really_read > expected.seen * rate + _ERROR * first_pass.input_tokens
+        was_warm = really_read > expected.seen * rate + SHARE_ERROR * first_pass.input_tokens
         read = max(read, really_read) if was_warm else read
         by_ttl = _less({seconds: int(size * rate) for seconds, size in expected.written.items()}, read - by_share)
         written = max(sum(by_ttl.values()), really_written if was_warm else 0)
 
-    input_tokens = usage.input_tokens + round(expected.added * rate)
+    return with_first_pass(usage, first_pass, round(expected.added * rate), read, written, by_ttl)
+
+
+def with_first_pass(
+    usage: Usage, first_pass: Usage, added: int, read: int, written: int, by_ttl: dict[int, int]
+) -> Usage:
+    """With other counts for the prompt. Later passes, as after a server's tool, stay as they were."""
+    input_tokens = usage.input_tokens + added
     return usage.model_copy(
         update={
             "input_tokens": input_tokens,
-            "cached_input_tokens": usage.cached_input_tokens - really_read + read,
-            "cache_creation_input_tokens": usage.cache_creation_input_tokens - really_written + written,
+            "cached_input_tokens": usage.cached_input_tokens - first_pass.cached_input_tokens + read,
+            "cache_creation_input_tokens": usage.cache_creation_input_tokens
+            - first_pass.cache_creation_input_tokens
+            + written,
             "cache_creation_by_ttl": by_ttl,
             "cache_observed": True,
             "cache_observed_input_tokens": input_tokens,

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from warmprefix.toolkit import Refusals, Table, Twin, current_attempt, outside_collector, read_overflow
 from warmprefix_record import HttpRequest, HttpResponse
 
+from ._baseline import Baseline
 from ._caching import Caching
+from ._estimate import OnEstimate
 from ._failing_open import failing_open, warn_once
 from ._prompt import Prompt
 from ._target import Json, Options, Target, read_request
@@ -36,7 +38,9 @@ class _Wait(NamedTuple):
         await self.twin.async_wait(self.seconds)
 
 
-def flow(request: HttpRequest, options: Options) -> Generator[HttpRequest | _Wait, Any, None]:
+def flow(
+    request: HttpRequest, options: Options, on_estimate: OnEstimate | None = None
+) -> Generator[HttpRequest | _Wait, Any, None]:
     """An interceptor. If it ends without having sent anything, the request goes as it came."""
     rewrite = None
     with failing_open():
@@ -46,6 +50,8 @@ def flow(request: HttpRequest, options: Options) -> Generator[HttpRequest | _Wai
 
     twin = None
     try:
+        if on_estimate:
+            rewrite.estimate_saving(on_estimate)
         seconds = Twin.patience(options.config, request.timeout)
         with failing_open():
             twin = rewrite.caching.twin() if seconds else None
@@ -96,6 +102,7 @@ class _Rewrite:
         self._refusals = Refusals(lambda: target.owner)
         self._dropped: set[str] = set()
         self._is_unexplained = False
+        self._baseline: Baseline | None = None
         self._build()
 
     def _build(self) -> None:
@@ -107,6 +114,10 @@ class _Rewrite:
         # Equal dicts may differ in the order of their keys, so the prompt is compared by identity.
         is_unchanged = prompt.body() is self._given_body and self._body == self._given_body
         self.request = self._given if is_unchanged else self._given.with_json(self._body)
+
+    def estimate_saving(self, on_estimate: OnEstimate) -> None:
+        with failing_open():
+            self._baseline = Baseline(self.caching, self._given_body, self._options, on_estimate)
 
     def is_refusal(self, response: HttpResponse) -> bool:
         """Whether the body may be at fault. Other statuses count only where the API uses them to refuse a feature."""
@@ -138,7 +149,8 @@ class _Rewrite:
                 self.caching.failed()
                 return
             self.caching.taken()
-            self.caching.follow(response)
+            on_events = self._baseline.taken(self.caching) if self._baseline else None
+            self.caching.follow(response, on_events, was_sent=True)
             _failures.pop(self._target.owner)
             for feature in self._dropped:
                 self._refusals.add(feature)

@@ -10,7 +10,7 @@ from ._reading import Reader
 from ._stored import Storage
 from ._target import Json, Options, Target
 from ._thinking import BOUND_THINKING, refused_end, remember_refused, without_thinking
-from ._tools import in_first_order
+from ._tools import in_first_order, in_given_order
 
 
 class Prompt:
@@ -22,26 +22,27 @@ class Prompt:
         api = target.format
         self.target = target
         self.pins = options.pin_system
+        self.is_as_given = options.as_given
         self._given = given
         self._refused = refused
         self._drops_thinking = drops_thinking
         self.storage = Storage(target, given)
         self.marking = api.marking(given, refused)
-        self.reader = Reader(api, self.marking, finds_forgeries=options.pin_system)
+        # A server that caches by itself needs no cut to read a text's start, and a baseline must allow for that.
+        by_line = self.marking.takes_cuts if self.marking else options.as_given
+        self.reader = Reader(api, self.marking, finds_forgeries=options.pin_system, by_line=by_line)
 
         self._given_tools = api.tools(given)
-        self.tools = in_first_order(target, self._given_tools)
+        if options.as_given:
+            self.tools = in_given_order(api, self._given_tools)
+        else:
+            self.tools = in_first_order(target, self._given_tools)
         self._given_system, messages = api.split(given)
         self._given_history = History(api, messages, self.reader.messages(messages))
         self.system = self._given_system
 
         self._pin: Pin | None = None
-        notes: dict[int, list[str]] = {}
-        if self.storage.may_rewrite(self.system):
-            self.system = self.storage.cacheable(self.system, self._given_history, self.tools.hash)
-            notes = self._pin_system() if options.pin_system else {}
-        elif withdrawal := self.storage.withdrawal(pins=options.pin_system):
-            notes = {len(messages) - 1: [withdrawal]} if messages else {}
+        notes = {} if options.as_given else self._rewrite_system()
 
         without = without_thinking(api, self._given_history, self._thinking_end())
         self.has_dropped_thinking = bool(without)
@@ -51,8 +52,16 @@ class Prompt:
         self.history = self._given_history.replaced(self._groups, self.reader)
         self.given_items = self._given_history.items
 
-    def _pin_system(self) -> dict[int, list[str]]:
+    def _rewrite_system(self) -> dict[int, list[str]]:
         """Gives the notes that follow each message."""
+        history = self._given_history
+        if self.storage.may_rewrite(self.system):
+            self.system = self.storage.cacheable(self.system, history, self.tools.hash)
+            return self._pin_system() if self.pins else {}
+        withdrawal = self.storage.withdrawal(pins=self.pins)
+        return {len(history) - 1: [withdrawal]} if withdrawal and history else {}
+
+    def _pin_system(self) -> dict[int, list[str]]:
         name = "instructions" if self.storage.would_outlive(self._given_system) else "system prompt"
         lines = Lines(self.target.format, self.system, name)
         pin = self._pin = Pin(

@@ -50,17 +50,21 @@ def fixed_item(data: bytes, size: int = 0) -> Item:
 
 
 class Reader:
-    """Without a `marking` the server caches by itself, so every block counts as one that takes a marker."""
+    """Without a `marking` the server caches by itself, so every block counts as one that takes a marker.
 
-    def __init__(self, api: WireFormat, marking: Marking | None, *, finds_forgeries: bool) -> None:
+    With `by_line`, prompts are compared within their texts too.
+    """
+
+    def __init__(self, api: WireFormat, marking: Marking | None, *, finds_forgeries: bool, by_line: bool) -> None:
         self._api = api
         self._marking = marking
         self._finds_forgeries = finds_forgeries
+        self._by_line = by_line
         self._text_field = api.text_fields[0]
         self._text_keys = api.text_part("").keys()
         self._marker_names = [to_json(name) + b":" for name in api.marker_fields]
         self._media_names = [to_json(name) + b":" for name in api.media_fields]
-        self._seed = xxh3_64_intdigest(repr((api.name, api.model, marking, finds_forgeries)).encode())
+        self._seed = xxh3_64_intdigest(repr((api.name, api.model, marking, finds_forgeries, by_line)).encode())
 
     def messages(self, messages: list[Json]) -> list[Item]:
         items: list[Item] = []
@@ -128,8 +132,8 @@ class Reader:
         text = fields.get(self._text_field)
         if message is not None and fields.keys() == self._text_keys and isinstance(text, str):
             data = text.encode()
-            may_cut = marking is not None and marking.takes_cuts and takes_marker and not self._is_reply(message)
-            return Block(hash_text(data, role), len(data), takes_marker, role if may_cut else 0, markers)
+            by_line = self._by_line and takes_marker and not self._is_reply(message)
+            return Block(hash_text(data, role), len(data), takes_marker, role if by_line else 0, markers)
 
         if isinstance(fields.get(api.parts_field), str):
             # Callers turn a result's string into a list to mark it, and back once the marker has moved on.

@@ -13,6 +13,8 @@ class Options(NamedTuple):
     pin_system: bool
     config: Config
     is_estimate: bool = False
+    as_given: bool = False
+    """Plan with the caller's own prompt and markers alone."""
 
 
 class Target(NamedTuple):

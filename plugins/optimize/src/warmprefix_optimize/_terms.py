@@ -12,6 +12,7 @@ _USUAL_WRITE_PRICE = 1.25
 _USUAL_READ_PRICE = 0.1
 
 _AUTOMATIC_ENTRIES = 8
+_ANY_REACH = 2**31
 
 
 def terms_of(prompt: Prompt, outline: Outline) -> Terms:
@@ -22,6 +23,10 @@ def terms_of(prompt: Prompt, outline: Outline) -> Terms:
     if marking is None:
         # The server caches by itself. The plan then only says what is warm, for twins and estimates.
         return Terms({usual: 1}, read_price, least_size, _AUTOMATIC_ENTRIES)
+    if prompt.is_as_given:
+        end_marker = usual if marking.marks_end and marking.end_marker is None else marking.end_marker
+        reach = marking.reach or _ANY_REACH  # In doubt, the caller's own markers get the credit.
+        return Terms({usual: 1}, read_price, least_size, budget=0, reach=reach, end_marker=end_marker)
 
     def write_price(seconds: int) -> float:
         return profile.lifetime(seconds).write_price or _USUAL_WRITE_PRICE

@@ -23,16 +23,20 @@ class Tools(NamedTuple):
     """Of those that are in the prefix, without their markers."""
 
 
+def in_given_order(api: WireFormat, tools: list[Json]) -> Tools:
+    return Tools(tools, digest(to_json(_in_prefix(api, _unmarked(api, tools)))))
+
+
 def in_first_order(target: Target, tools: list[Json]) -> Tools:
     """Only an equal set of tools is reordered, so a caller that keeps its own order is left alone."""
     api = target.format
-    unmarked = [_without_marker(api, tool) for tool in tools if not api.is_marker(tool)]
+    unmarked = _unmarked(api, tools)
     spelling = to_json(unmarked)
     key = digest(target.owner, *sorted(_digest_in_any_order(api, tool) for tool in unmarked))
     first = _first_seen.get(key) or spelling
     _first_seen.put(key, first)
     if first == spelling:
-        return Tools(tools, digest(to_json(_in_prefix(api, unmarked))))
+        return in_given_order(api, tools)
 
     ordered: list[Json] = from_json(first)
     prefix_hash = digest(to_json(_in_prefix(api, ordered)))
@@ -43,6 +47,10 @@ def in_first_order(target: Target, tools: list[Json]) -> Tools:
         if api.is_marker(given):
             ordered.insert(position, given)
     return Tools(ordered, prefix_hash)
+
+
+def _unmarked(api: WireFormat, tools: list[Json]) -> list[Json]:
+    return [_without_marker(api, tool) for tool in tools if not api.is_marker(tool)]
 
 
 def _without_marker(api: WireFormat, tool: Json) -> Json:

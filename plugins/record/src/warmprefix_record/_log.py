@@ -25,6 +25,21 @@ _writing: set[io.FileIO] = set()
 on_fork(_writing.clear)
 
 
+class Losses:
+    """Says that a request was lost, once for each kind of error."""
+
+    def __init__(self, place: str = "") -> None:
+        self._place = place
+        self._warned: set[type[Exception]] = set()
+
+    def warn(self, error: Exception) -> None:
+        if type(error) not in self._warned:
+            self._warned.add(type(error))
+            # Any other error's text may quote a prompt.
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            logger.warning("A request was not recorded%s: %s. Calls are not affected.", self._place, cause)
+
+
 class Log:
     """The file is opened for each line, so other processes and log rotation need no care."""
 
@@ -32,7 +47,7 @@ class Log:
         self.path = Path(path).expanduser().absolute()
         self._holds_prompts = holds_prompts
         self._create = create
-        self._warned: set[type[Exception]] = set()
+        self.losses = Losses(f" in {self.path}")
         self._warned_of_mode = False
 
     def write(self, fields: dict[str, Any]) -> None:
@@ -46,7 +61,7 @@ class Log:
                 _append(file, _line(fields))
         except OSError as error:
             if self._create or not isinstance(error, FileNotFoundError):
-                self.warn(error)
+                self.losses.warn(error)
 
     def _open(self, path: str, flags: int) -> int:
         if not self._create:
@@ -67,14 +82,6 @@ class Log:
                 )
             return False
         return True
-
-    def warn(self, error: Exception) -> None:
-        """Say that a request was lost, once for each kind of error."""
-        if type(error) not in self._warned:
-            self._warned.add(type(error))
-            # Any other error's text may quote a prompt.
-            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
-            logger.warning("A request was not recorded in %s: %s. Calls are not affected.", self.path, cause)
 
 
 def _line(fields: dict[str, Any]) -> bytes:

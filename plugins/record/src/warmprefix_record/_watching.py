@@ -3,11 +3,12 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
+from warmprefix import ConfigError
 from warmprefix.toolkit import WireFormat, find_format, may_have_been_served, route_path, stored_cache_format
 
 from ._credentials import without_credentials
@@ -15,22 +16,31 @@ from ._digest import add_response, digest_cache, digest_call, format_for
 from ._intercept.clients import intercept, intercept_all
 from ._intercept.exchange import HttpRequest, HttpResponse, Json, ReadEvents
 from ._intercept.flows import Flow
-from ._log import Log
-from ._records import Call
+from ._log import Log, Losses
+from ._records import CacheChange, Call
 
 Client = TypeVar("Client")
+OnRecord = Callable[[Call | CacheChange], object]
 
 _ACCOUNT_DIGITS = 4
 
 
-def watch(client: Client, path: str | os.PathLike[str], *, bodies: bool = False) -> Client:
+def watch(
+    client: Client, path: str | os.PathLike[str] | None, *, bodies: bool = False, on_record: OnRecord | None = None
+) -> Client:
     """Append a line to `path` for each model request of this client and its copies, and return the client.
 
     It takes a client of the Anthropic, OpenAI or Gemini SDK, boto3's for `bedrock-runtime`, or an httpx client. Lines
     hold hashes and counts; with `bodies` they hold the request too, so that `warmprefix explain` can quote a change.
+
+    `on_record` is given each record too, and `path` may then be None. The garbage collector may be what calls it, so it
+    must take no lock.
     """
-    log = Log(path, holds_prompts=bodies)
-    intercept(client, _Watcher(log, bodies), key=log.path, rewrites=False, verb="watch")
+    if path is None and on_record is None:
+        raise ConfigError("watch needs a path for its log, or on_record.")
+    log = None if path is None else Log(path, holds_prompts=bodies)
+    key = log.path if log else on_record
+    intercept(client, _Watcher(log, bodies, on_record), key=key, rewrites=False, verb="watch")
     return client
 
 
@@ -45,8 +55,10 @@ def watch_all(path: str | os.PathLike[str], *, bodies: bool = False, create: boo
 
 
 class _Watcher:
-    def __init__(self, log: Log, bodies: bool) -> None:
+    def __init__(self, log: Log | None, bodies: bool, on_record: OnRecord | None = None) -> None:
         self._log = log
+        self._losses = log.losses if log else Losses()
+        self._on_record = on_record
         self._bodies = bodies
 
     def __call__(self, request: HttpRequest) -> Flow:
@@ -94,7 +106,7 @@ class _Watcher:
         with suppress(Exception):
             add_response(call, wire_format, read_events())
         with self._failing_open():
-            self._log.write(call.model_dump(exclude_none=True))
+            self._record(call)
 
     def _watch_cache(self, request: HttpRequest) -> Flow:
         started = time.time()
@@ -111,7 +123,13 @@ class _Watcher:
                 return
             if change.content:
                 change.content.body = self._kept(change.content.api, body)
-            self._log.write(change.model_dump(exclude_none=True))
+            self._record(change)
+
+    def _record(self, record: Call | CacheChange) -> None:
+        if self._log:
+            self._log.write(record.model_dump(exclude_none=True))
+        if self._on_record:
+            self._on_record(record)
 
     def _kept(self, api: str, body: Json) -> Json | None:
         return without_credentials(body, find_format(api).private_fields) if self._bodies else None
@@ -121,7 +139,7 @@ class _Watcher:
         try:
             yield
         except Exception as error:
-            self._log.warn(error)
+            self._losses.warn(error)
 
 
 def _body_of(request: HttpRequest) -> Json:

@@ -7,7 +7,7 @@ from contextlib import aclosing, contextmanager
 from typing import Any
 
 from warmprefix import ReplyError
-from warmprefix.toolkit import Body
+from warmprefix.toolkit import MANAGED_HEADER, Body, current_attempt
 
 from ._decoding import NO_REPLY
 from ._routing import may_be_async
@@ -30,6 +30,8 @@ def post(client: Any, model: str, body: Json, stream: bool) -> Any:
 
     # As extra_body the history skips the SDK's conversion, which costs ten times the rest of the call.
     http_options = getattr(body, "transport", {}) | {"extra_body": body}
+    if current_attempt().managed:  # The SDK may send through aiohttp, where no hook of ours adds it.
+        http_options["headers"] = {**(http_options.get("headers") or {}), MANAGED_HEADER: "1"}
     config = {"http_options": http_options, "automatic_function_calling": {"disable": True}}
     config |= getattr(body, "sdk_options", {})
     generate = client.models.generate_content_stream if stream else client.models.generate_content
