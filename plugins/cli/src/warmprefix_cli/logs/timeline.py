@@ -1,6 +1,7 @@
 """Putting entries in the order in which their requests began, each request once. They wait on disk."""
 
 import pickle
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -13,24 +14,31 @@ from warmprefix_record import CacheChange
 from .entries import Entry, Failed, LeftOut, LoggedCall
 
 _MAX_CONVERSATIONS = 50_000
+_MAX_LINES = 2**40
 
 
 @dataclass(slots=True)
-class _Slot:
-    time: float
-    offset: int
-    output_tokens: int = 0
-    may_be_replay: bool = False
+class _Named:
+    """A request with an id, of which more entries may come."""
+
+    position: int
+    output_tokens: int
+    may_be_replay: bool
     later_usage: Usage | None = None
     """Only a reply's last part may tell of its speed and its further calls."""
 
 
 class Timeline:
+    """Add every entry, and then iterate once."""
+
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self._slots: list[_Slot] = []
-        self._by_id: dict[str, _Slot] = {}
-        self._own_lines: dict[int, tuple[str, int]] = {}
+        self._times = array("d")
+        self._offsets = array("q")
+        self._by_id: dict[str, _Named] = {}
+        self._own_lines: dict[int, int] = {}
+        """Where each was first met, as one number, since there may be millions."""
+        self._file_starts: dict[str, int] = {}
         self._last_time = 0.0
         self._conversation_times: LRUCache[str, float] = LRUCache(_MAX_CONVERSATIONS)
 
@@ -39,29 +47,27 @@ class Timeline:
         if entry.format == "warmprefix" and self._is_copy(entry):
             return
         time = self._last_time = self._time_of(entry) or self._last_time
-        if not isinstance(record, LoggedCall):
-            self._slots.append(_Slot(time, self._store(entry)))
-            return
-        output_tokens = record.call.usage.output_tokens if record.call.usage else 0
-        slot = self._by_id.get(record.id or "")
-        if slot is None:
-            slot = _Slot(time, self._store(entry), output_tokens, record.may_be_replay)
-            self._slots.append(slot)
-            if record.id:
-                self._by_id[record.id] = slot
-            return
+        if isinstance(record, LoggedCall) and record.id:
+            if record.id in self._by_id:
+                self._merge(entry, record, time, self._by_id[record.id])
+                return
+            output_tokens = record.call.usage.output_tokens if record.call.usage else 0
+            self._by_id[record.id] = _Named(len(self._times), output_tokens, record.may_be_replay)
+        self._times.append(time)
+        self._offsets.append(self._store(entry))
 
-        # The same request again: a later part of its reply, or a copy in another file.
+    def _merge(self, entry: Entry, record: LoggedCall, time: float, named: _Named) -> None:
+        """The same request again: a later part of its reply, or a copy in another file."""
         usage = record.call.usage
-        if usage and output_tokens >= slot.output_tokens:
-            slot.output_tokens = output_tokens
+        if usage and usage.output_tokens >= named.output_tokens:
+            named.output_tokens = usage.output_tokens
             if usage.further_calls or usage.speed or usage.tier or usage.region:
-                slot.later_usage = usage
-        is_original = (record.may_be_replay, time) < (slot.may_be_replay, slot.time)
+                named.later_usage = usage
+        is_original = (record.may_be_replay, time) < (named.may_be_replay, self._times[named.position])
         if is_original:
-            slot.time = time
-            slot.offset = self._store(entry)
-            slot.may_be_replay = record.may_be_replay
+            self._times[named.position] = time
+            self._offsets[named.position] = self._store(entry)
+            named.may_be_replay = record.may_be_replay
 
     def _is_copy(self, entry: Entry) -> bool:
         """Of a line of our own. A file holds each once, so equal ones in it are twins that began in the same tick."""
@@ -74,11 +80,12 @@ class Timeline:
             key = hash((record.time, record.type, record.conversation, record.request))
         else:
             return False
+        file_start = self._file_starts.setdefault(entry.file, len(self._file_starts) * _MAX_LINES)
         if key not in self._own_lines:
-            self._own_lines[key] = entry.file, entry.line
+            self._own_lines[key] = file_start + entry.line
             return False
-        file, line = self._own_lines[key]
-        return file != entry.file or line == entry.line
+        first_line = self._own_lines[key] - file_start
+        return not 0 <= first_line < _MAX_LINES or first_line == entry.line
 
     def _time_of(self, entry: Entry) -> float | None:
         """None for an entry that stays behind the one before it."""
@@ -95,14 +102,15 @@ class Timeline:
         return time
 
     def __iter__(self) -> Iterator[Entry]:
-        for slot in sorted(self._slots, key=lambda slot: slot.time):
-            self._spool.seek(slot.offset)
+        self._own_lines.clear()
+        for position in array("q", sorted(range(len(self._times)), key=self._times.__getitem__)):
+            self._spool.seek(self._offsets[position])
             entry: Entry = pickle.load(self._spool)
-            if isinstance(entry.record, LoggedCall):
-                call = entry.record.call
-                call.usage = slot.later_usage or call.usage
-                if call.usage and call.usage.output_tokens < slot.output_tokens:
-                    call.usage = call.usage.model_copy(update={"output_tokens": slot.output_tokens})
+            if isinstance(entry.record, LoggedCall) and entry.record.id:
+                call, named = entry.record.call, self._by_id[entry.record.id]
+                call.usage = named.later_usage or call.usage
+                if call.usage and call.usage.output_tokens < named.output_tokens:
+                    call.usage = call.usage.model_copy(update={"output_tokens": named.output_tokens})
             yield entry
 
     def _store(self, entry: Entry) -> int:
