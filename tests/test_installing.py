@@ -38,6 +38,7 @@ asyncio.run(main())
     "./core ./plugins/otel": "from warmprefix_otel import *",
     "./core ./plugins/autopilot": "from warmprefix_autopilot import *",
     "./core ./plugins/record ./plugins/optimize": "from warmprefix_optimize import *",
+    "./core ./plugins/record ./plugins/optimize ./plugins/proxy": "from warmprefix_proxy import *",
     "./core ./plugins/prices": """
 from warmprefix import Usage
 from warmprefix_prices import cost
@@ -141,6 +142,16 @@ def test_the_command_works_with_one_provider_and_names_a_missing_one(install_lin
     refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert refused.returncode == 2
     assert "warmprefix-openai" in refused.stderr
+    for arguments in (["serve"], ["run", "--", "true"]):
+        refused = subprocess.run([scripts / "warmprefix", *arguments], cwd=tmp_path, capture_output=True, text=True)
+        assert (refused.returncode, "warmprefix-proxy" in refused.stderr) == (2, True)
+
+
+def test_the_proxy_works_with_one_provider(install_line, tmp_path):
+    scripts = install_line(f"{COMMAND_LINE} ./plugins/proxy")
+    routes = [f"--upstream={name}=http://127.0.0.1:9" for name in ("anthropic", "openai", "gemini")]
+    program = "import os, httpx2; print(httpx2.get(os.environ['OPENAI_BASE_URL'].removesuffix('openai')).status_code)"
+    assert run(scripts / "warmprefix", "run", *routes, "--", scripts / "python", "-c", program, cwd=tmp_path) == "200\n"
 
 
 @pytest.mark.parametrize("page", pages(ROOT), ids=lambda page: str(page.relative_to(ROOT)))

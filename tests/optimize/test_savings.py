@@ -49,7 +49,8 @@ def check(emulator, api, system, *, pin_system=False, **options):
     client = optimize(emulator.client(api), pin_system, on_estimate=told.append)
     optimized = run(emulator, api, client, system, **options)
     assert cost_of(each.optimized for each in told) == pytest.approx(optimized)
-    assert 0.9 * plain < cost_of(each.usage for each in told) < 1.02 * plain  # In doubt, it claims less.
+    # It claims too little where a server reads in large steps, as Gemini does, and never too much.
+    assert 0.85 * plain < cost_of(each.usage for each in told) < 1.02 * plain
     return 1 - optimized / plain
 
 

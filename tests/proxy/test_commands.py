@@ -30,7 +30,8 @@ rules = "\\n".join(f"Rule {n}: read module {n} before you change it." for n in r
 for step in range(5):
     body = {"model": "claude-opus-5-5", "max_tokens": 9, "system": rules, "tools": tools, "messages": messages}
     url = os.environ["ANTHROPIC_BASE_URL"] + "/messages"
-    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), {"x-api-key": "k"})))
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"x-api-key": "dummy"})
+    reply = json.load(urllib.request.urlopen(request))
     result = {"type": "tool_result", "tool_use_id": reply["content"][-1]["id"], "content": "line\\n" * 200}
     messages += [{"role": "assistant", "content": reply["content"]}, {"role": "user", "content": [result]}]
 print("Fixed.")
@@ -177,7 +178,7 @@ def test_the_terminal_is_the_programs_and_ctrl_c_comes_once(upstream):
     ours, theirs = pty.openpty()
     takes_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
     command = [sys.executable, "-c", takes_terminal, WARMPREFIX, "run", *routes(upstream.url), *python(COUNTS_SIGNALS)]
-    with started(*command, stdin=theirs) as process, open(ours, "r+b", buffering=0) as terminal:
+    with started(*command, stdin=theirs) as process, os.fdopen(ours, "r+b", buffering=0) as terminal:
         os.close(theirs)
         terminal.recv = terminal.read
         read_until(terminal, b"ready True")

@@ -5,7 +5,8 @@ import typer
 from .explain_command import explain
 from .inspect_commands import layers, plugins
 from .replay_command import replay
-from .run_command import CONTEXT_SETTINGS, run
+from .run_command import RunCommand, run
+from .serve_command import serve
 from .terminal import reporting_errors
 
 app = typer.Typer(
@@ -14,6 +15,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command(context_settings=CONTEXT_SETTINGS)(reporting_errors(run))
-for command in (explain, replay, layers, plugins):
+app.command(cls=RunCommand)(reporting_errors(run))
+for command in (serve, explain, replay, layers, plugins):
     app.command()(reporting_errors(command))

@@ -1,67 +1,116 @@
 """`warmprefix run`."""
 
 import shutil
-import signal
-import subprocess
 import tempfile
 from contextlib import chdir
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from warmprefix import WarmprefixError
+from warmprefix_prices import Prices
 
 from .explain_command import print_explanation
+from .options import (
+    BodiesOption,
+    LogOption,
+    OptimizeOption,
+    PinSystemOption,
+    PricesOption,
+    UpstreamOption,
+    Watching,
+    prepare_log,
+    read_prices,
+)
+from .proxying import run_behind_proxy
 from .running.child import Job, Kind
 from .running.estimate_lines import estimate_lines
 from .running.unseen import unseen_line
+from .running.waiting import run_to_end
 from .terminal import InputError, err, printable
 
-CONTEXT_SETTINGS = {"allow_interspersed_args": False}
-"""Whatever follows the script's name is the script's."""
-
 _SCRATCH = "this-run"
+_HAS_SEPARATOR = "warmprefix.has_separator"
+_PYTHON_SUFFIXES = (".py", ".pyw", ".pyz")
 _NO_REQUESTS = (
     "warmprefix saw no model request succeed. It sees the Anthropic, OpenAI and Gemini SDKs, boto3 and httpx, "
-    "in the program and in its forks and multiprocessing workers."
+    "in the program and in its forks and multiprocessing workers. For any other, use: warmprefix run -- COMMAND"
 )
 
 
+class RunCommand(TyperCommand):
+    """Whatever follows the program's name is the program's. The parser drops a `--` before it, so that is noted."""
+
+    allow_interspersed_args = False
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        ours = given[: -1 - len(ctx.params["arguments"] or ())]
+        ctx.meta[_HAS_SEPARATOR] = ours[-1:] == ["--"]
+        return rest
+
+
 def run(
-    script: Annotated[str, typer.Argument(help="A Python file, an installed Python command, or with -m a module.")],
+    context: typer.Context,
+    script: Annotated[
+        str,
+        typer.Argument(help="A Python file, an installed Python command, with -m a module, or after -- any command."),
+    ],
     arguments: Annotated[list[str] | None, typer.Argument(help="Passed on to it.", show_default=False)] = None,
     is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
-    optimize: Annotated[bool, typer.Option("--optimize", help="Cache what requests are seen to repeat.")] = False,
-    pin_system: Annotated[
-        bool, typer.Option("--pin-system", help="Also move the system prompt's changing lines behind the history.")
-    ] = False,
-    log: Annotated[Path | None, typer.Option(help="Append the requests to this file, for explain.")] = None,
-    bodies: Annotated[bool, typer.Option("--bodies", help="Record prompts too, to quote what changed.")] = False,
+    upstreams: UpstreamOption = None,
+    optimize: OptimizeOption = False,
+    pin_system: PinSystemOption = False,
+    log: LogOption = None,
+    bodies: BodiesOption = False,
+    prices: PricesOption = None,
 ) -> None:
-    """Run a Python program unedited, and explain its cache misses on stderr when it exits.
+    """Run a program unedited, and explain its cache misses on stderr when it exits. Its exit status is passed on.
 
-    The program runs in this command's own Python environment, and its exit status is passed on.
+    A Python program runs in this command's own environment. A command after -- may be in any language: its requests
+    go through a proxy, which has a live page.
     """
-    kind: Kind = "module" if is_module else _kind_of(script)
+    watching = Watching(optimize or pin_system, pin_system, log, bodies, read_prices(prices))
+    if context.meta[_HAS_SEPARATOR] and not is_module and not _is_python_file(script):
+        status = run_behind_proxy([script, *(arguments or [])], upstreams or [], watching)
+    elif upstreams:
+        raise InputError("--upstream is for the proxy. Put a whole command after --, such as: -- python agent.py")
+    else:
+        status = _run_python(script, "module" if is_module else _kind_of(script), arguments or [], watching)
+    raise typer.Exit(status)
+
+
+def _is_python_file(script: str) -> bool:
+    """Python also runs a file of any name, and a folder with a `__main__.py`."""
+    path = Path(script)
+    if path.suffix in _PYTHON_SUFFIXES:
+        return True
+    return not shutil.which(script) and ((path.is_file() and not path.suffix) or (path / "__main__.py").is_file())
+
+
+def _run_python(script: str, kind: Kind, arguments: list[str], watching: Watching) -> int:
+    log = watching.log
     with tempfile.TemporaryDirectory(prefix="warmprefix-") as temporary:
         folder = Path(temporary, "running")
         folder.mkdir()
         scratch = folder / _SCRATCH
         path = log.expanduser().absolute() if log else scratch
-        earlier_bytes = _prepare_log(path)
-        job = Job(script, kind, str(folder), str(path), bodies, optimize or pin_system, pin_system)
-        status = _wait_for(job.command(arguments or []))
+        earlier_bytes = prepare_log(path)
+        job = Job(script, kind, str(folder), str(path), watching.bodies, watching.optimize, watching.pin_system)
+        status = run_to_end(job.command(arguments))
         try:
             # Workers that outlive the program lose their way to the folder, so none writes while it is deleted.
             ended = folder.rename(Path(temporary, "ended"))
             with chdir(ended):  # So that the report does not name a folder that is about to go.
                 requests = _lines_after(earlier_bytes, path, Path(_SCRATCH)) if log else Path(_SCRATCH)
-                _report(requests, job._replace(folder=str(ended)))
+                _report(requests, job._replace(folder=str(ended)), watching.prices)
         except (WarmprefixError, OSError) as error:
             err.print(f"There is no report: {printable(error)}")  # The status is still the program's.
-    raise typer.Exit(status)
+    return status
 
 
 def _kind_of(script: str) -> Kind:
@@ -74,35 +123,10 @@ def _kind_of(script: str) -> Kind:
         return "file"
     if shutil.which(script):
         raise InputError(
-            f"{script} is not a Python command of this environment. If it is written in Python, "
-            "install warmprefix-cli beside it, and run it from there."
+            f"{script} is not a Python command of this environment. "
+            f"To run it behind the proxy, use: warmprefix run -- {script}"
         )
     raise InputError(f"There is no file {script}. Give a Python file, an installed command, or -m and a module.")
-
-
-def _prepare_log(path: Path) -> int:
-    """Fail before the program has spent anything. Returns how much the file already holds."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-        with path.open("ab") as file:
-            return file.tell()
-    except OSError as error:
-        raise InputError(f"Cannot write the log {path}: {error.strerror}.") from None
-
-
-def _wait_for(command: list[str]) -> int:
-    """The exit status, as a shell gives it."""
-    with subprocess.Popen(command, close_fds=False) as child:
-        # The terminal sends Ctrl-C to the program too. We stay for the report.
-        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        on_terminate = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-        try:
-            status = child.wait()
-        finally:
-            signal.signal(signal.SIGINT, on_interrupt)
-            signal.signal(signal.SIGTERM, on_terminate)
-    return status if status >= 0 else 128 - status
 
 
 def _lines_after(start: int, log: Path, scratch: Path) -> Path:
@@ -115,14 +139,14 @@ def _lines_after(start: int, log: Path, scratch: Path) -> Path:
     return scratch
 
 
-def _report(log: Path, job: Job) -> None:
+def _report(log: Path, job: Job, prices: Prices) -> None:
     unseen = unseen_line(job.folder)
     if not log.stat().st_size:
         err.print(" ".join(filter(None, [_NO_REQUESTS, unseen])))
         return
     err.print()
-    causes = print_explanation(log, optimized=job.optimize, pinned=job.pin_system)
-    lines = estimate_lines(job.folder)
+    causes = print_explanation(log, prices, optimized=job.optimize, pinned=job.pin_system)
+    lines = estimate_lines(job.folder, prices)
     if not job.bodies and any(total.worst_loss.at for total in causes):
         lines.insert(0, "Add --bodies to see the text that changed.")
     if unseen:
