@@ -18,7 +18,8 @@ from explain.loops import (
     write_lines,
     write_log,
 )
-from warmprefix_cli.explaining import linking
+from warmprefix_cli.explaining import log_report
+from warmprefix_cli.explaining.limits import Limits
 from warmprefix_record import watch
 
 each_api = pytest.mark.parametrize("api", APIS)
@@ -220,8 +221,7 @@ def test_a_history_that_the_server_holds(tmp_path):
 
 
 def test_what_is_forgotten_raises_no_alarm(judged, monkeypatch):
-    monkeypatch.setattr(linking, "_REMEMBERED_BYTES", 60_000)
-    monkeypatch.setattr(linking, "_BODY_BYTES", 1)
+    monkeypatch.setattr(log_report, "Limits", lambda: Limits(request_bytes=60_000, body_bytes=1))
     slow, others = chat("anthropic", *talk("Ann")), [p for n in range(9) for p in chat("anthropic", *talk(n))]
     broken = copy.deepcopy(slow[-1])
     broken.system += "!"

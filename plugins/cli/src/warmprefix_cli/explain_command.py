@@ -1,5 +1,6 @@
 """`warmprefix explain`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -11,12 +12,12 @@ from rich.progress import Progress
 
 from warmprefix_prices import Prices
 
-from .explaining.report import Report
+from .explaining.log_report import LogReport
 from .explaining.totals import CauseTotal, Totals
 from .logs.entries import Entry
 from .logs.reading import LogFile, Skip, find_logs, read_logs
 from .options import HtmlOption, JsonOption, PricesOption, read_prices, warn_of_unused_prices
-from .output.as_json import print_json
+from .output.as_json import json_parts
 from .output.page import check_page, write_page
 from .output.text import print_report
 from .output.wording import count, left_out, percent
@@ -51,7 +52,7 @@ def explain(
     with _open_report(files, model.removeprefix("gemini:").removeprefix("bedrock:"), rates, skips) as report:
         warn_of_unused_prices(prices, rates, report.totals.models)
         if as_json:
-            print_json(report, skips.first, skips.count)
+            sys.stdout.writelines(json_parts(report, skips.first, skips.count))
         else:
             print_report(report, out)
         if page:
@@ -67,10 +68,10 @@ def explain(
         raise typer.Exit(1)
 
 
-def print_explanation(log: Path, *, optimized: bool, pinned: bool) -> list[CauseTotal]:
+def print_explanation(log: Path, prices: Prices | None = None, *, optimized: bool, pinned: bool) -> list[CauseTotal]:
     """Print the report on a log to stderr, and return its causes. Raises `InputError` if it has no request."""
-    with _open_report(find_logs([log]), "", Prices(), _Skips(), optimized) as report:
-        print_report(report, err, pinned=pinned)
+    with _open_report(find_logs([log]), "", prices or Prices(), _Skips(), optimized=optimized, pinned=pinned) as report:
+        print_report(report, err)
         return report.causes
 
 
@@ -92,9 +93,10 @@ class _Skips:
 
 @contextmanager
 def _open_report(
-    files: list[LogFile], model: str, prices: Prices, skips: _Skips, optimized: bool = False
-) -> Iterator[Report]:
-    with closing(Report(_read_with_progress(files, model, skips), prices, optimized=optimized)) as report:
+    files: list[LogFile], model: str, prices: Prices, skips: _Skips, *, optimized: bool = False, pinned: bool = False
+) -> Iterator[LogReport]:
+    entries = _read_with_progress(files, model, skips)
+    with closing(LogReport(entries, prices, optimized=optimized, pinned=pinned)) as report:
         if skips.count > _SHOWN_SKIPS:
             err.print(f"Skipped {skips.count:,} lines in all.")
         if report.empty and report.left_out:

@@ -13,7 +13,7 @@ import typer
 from warmprefix import Conversation, Usage, WarmprefixError
 from warmprefix.toolkit import PrefixBreak, TokenUsage, reset_memory
 
-from .explaining.report import Report
+from .explaining.log_report import LogReport
 from .logs.entries import Entry
 from .options import HtmlOption, JsonOption, PricesOption, read_prices, warn_of_unused_prices
 from .output.page import check_page, write_page
@@ -72,7 +72,7 @@ def replay(
         for layout, title in LAYOUTS.items():
             own_runs = [run for run in runs if run.layout == layout]
             entries = (Entry(run.trace, 0, event) for run in own_runs for event in run.events)
-            reports[title] = stack.enter_context(closing(Report(entries, rates)))
+            reports[title] = stack.enter_context(closing(LogReport(entries, rates)))
             summaries[layout] = _summary(own_runs) | {"cost": asdict(reports[title].totals.bill)}
         if as_json:
             print(

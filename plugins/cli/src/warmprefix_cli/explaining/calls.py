@@ -1,43 +1,36 @@
 """Following the requests whose pieces are known: each is linked, judged, and remembered for those after it."""
 
-from typing import NamedTuple
-
 from warmprefix_record import Piece
 
 from ..logs.entries import Entry, LoggedCall
 from ..providers import format_for, profile_of
 from .comparing import has_inner_marker, instructions_of, shared_pieces
+from .corrections import Corrections, Judged
 from .findings import Finding
 from .judging import Judge
+from .limits import Limits
 from .linking import Link, Linker
 from .pieces import in_section
 from .prompt import Prompt
 from .repeats import Repeats, Starts
 from .seen import Seen
-from .unread import Writes
 
 _MAX_ENTRIES = 20
 
 
-class Judged(NamedTuple):
-    finding: Finding
-    if_unlinked: Finding | None = None
-    """The finding that stands if the request's link proves a wrong guess."""
-
-
 class Calls:
-    def __init__(self, writes: Writes) -> None:
-        self.linker = Linker()
-        self._starts = Starts()
-        self._starts_of_all_accounts = Starts()
-        self._writes = writes
+    def __init__(self, corrections: Corrections, limits: Limits) -> None:
+        self._linker = Linker(corrections.wrong_links, limits)
+        self._starts = Starts(limits.starts)
+        self._starts_of_all_accounts = Starts(limits.starts)
+        self._writes = corrections.writes
 
     def judge(self, number: int, entry: Entry, logged: LoggedCall) -> Judged:
         seen = Seen.of(number, logged.call)
         _set_late_instructions_aside(seen)
         cache = _cache_of(seen, logged.scope)
         own_cache = hash((cache, seen.call.account))
-        link = _within_account(seen, self.linker.add(seen, logged.scope, own_cache))
+        link = _within_account(seen, self._linker.add(seen, logged.scope, own_cache))
         previous = link.previous
         prompt = Prompt(seen, shows_wire=logged.shows == "wire")
         repeats = self._starts.of(seen, own_cache, prompt.ruler)

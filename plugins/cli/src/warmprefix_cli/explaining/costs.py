@@ -36,10 +36,10 @@ def rates_of(finding: Finding, prices: Prices) -> Rates | None:
     return prices.rates(finding.model, finding.time, tokens.input, like=finding.like, usage=tokens.usage)
 
 
-def bill_for(finding: Finding, prices: Prices) -> Cost:
-    """Each call of the request is priced at its own rates."""
+def bill_for(finding: Finding, prices: Prices, rates: Rates | None) -> Cost:
+    """Each call of the request is priced at its own rates. `rates` are those of `rates_of`."""
     usage = finding.tokens.usage
-    cost = cost_of(finding, rates_of(finding, prices))
+    cost = cost_of(finding, rates)
     if usage is None or finding.verdict == "failed":
         return cost
 

@@ -150,7 +150,7 @@ class Finding:
     tokens: Tokens
     previous: int | None = None
     """The request that this one follows in its conversation."""
-    conversation: int = 0
+    conversation: int = field(default=0, compare=False)
     time: float | None = None
     estimated: bool = False
     """The log has no usage for it, so its counts come from its size."""
@@ -178,6 +178,11 @@ class Finding:
         if any(loss.tokens is None for loss in self.losses):
             return None
         return sum(loss.tokens or 0 for loss in self.losses)
+
+    @property
+    def has_lost(self) -> bool:
+        """A prompt that was too short to cache has a cause too, but lost nothing."""
+        return any(loss.tokens or loss.unread or loss.at for loss in self.losses)
 
     def leave_markers_to_optimize(self) -> None:
         """It marks a place once that comes back, so no other fix waits for a marker."""

@@ -59,6 +59,11 @@ class Lifetimes:
         if pause:
             model.longest_pause = max(model.longest_pause or 0, pause.seconds)
 
+    def limit_models(self, most: int) -> None:
+        """Those that have cost least lose their advice."""
+        for name in sorted(self._models, key=lambda name: -self._models[name].paid)[most:]:
+            del self._models[name]
+
     def advice(self) -> list[Advice]:
         """For each model that has timed pauses and billed writes."""
         advice = []

@@ -9,11 +9,10 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
+from .limits import Limits
 from .pieces import content_bytes, in_section
 from .seen import Keys, Seen, entry_keys
 
-_REMEMBERED_BYTES = 64 * 2**20
-_BODY_BYTES = 32 * 2**20
 # About what Python spends on each, index keys included.
 _REQUEST_BYTES = 7000
 _PIECE_BYTES = 350
@@ -43,9 +42,11 @@ class _Weighed(NamedTuple):
 
 
 class Linker:
-    def __init__(self) -> None:
-        self.withdrawn: set[int] = set()
-        """The requests whose guessed link proved wrong."""
+    """It adds to `withdrawn` the requests whose guessed link proves wrong."""
+
+    def __init__(self, withdrawn: set[int], limits: Limits) -> None:
+        self._withdrawn = withdrawn
+        self._limits = limits
         self._index: dict[Hashable, Seen] = {}
         self._remembered: deque[_Weighed] = deque()
         self._remembered_bytes = 0
@@ -63,7 +64,7 @@ class Linker:
             # It went on, so it was no one-shot request.
             self._withdraw(previous.guessed_one_shots)
             if previous.taken_for_one_shot:
-                self.withdrawn.add(previous.number)
+                self._withdrawn.add(previous.number)
         marked = [entries[end - 1] for end, _ in seen.call.markers or () if 0 < end <= len(entries)]
         seen.keys = [*_keys_to_leave(seen, keys), *marked]
         self._remember(seen, previous)
@@ -161,7 +162,7 @@ class Linker:
         return sorted(found, key=lambda other: -other.turns)
 
     def _withdraw(self, guesses: list[int]) -> None:
-        self.withdrawn.update(guesses)
+        self._withdrawn.update(guesses)
         guesses.clear()
 
     def _remember(self, seen: Seen, previous: Seen | None) -> None:
@@ -171,7 +172,7 @@ class Linker:
         size = _REQUEST_BYTES + _POINTER_BYTES * len(seen.pieces) + _PIECE_BYTES * own_pieces
         self._remembered.append(_Weighed(seen, size))
         self._remembered_bytes += size
-        while self._remembered_bytes > _REMEMBERED_BYTES and len(self._remembered) > 1:
+        while self._remembered_bytes > self._limits.request_bytes and len(self._remembered) > 1:
             self._forget_oldest()
         self._remember_body(seen, size)
 
@@ -190,10 +191,15 @@ class Linker:
         weighed = _Weighed(seen, request_size + len(seen.packed_body))
         self._with_body.append(weighed)
         self._body_bytes += weighed.size
-        while self._body_bytes > _BODY_BYTES and len(self._with_body) > 2:
+        while self._body_bytes > self._limits.body_bytes and len(self._with_body) > 2:
             oldest = self._with_body.popleft()
             oldest.seen.packed_body = None
             self._body_bytes -= oldest.size
+
+
+def reach(limits: Limits) -> int:
+    """How many requests back a link can lead at most."""
+    return limits.request_bytes // _REQUEST_BYTES + 1
 
 
 def _keys_to_leave(seen: Seen, keys: Keys) -> list[Hashable]:

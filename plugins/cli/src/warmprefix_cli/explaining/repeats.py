@@ -8,8 +8,6 @@ from cachetools import LRUCache
 from .ruler import Ruler
 from .seen import Seen
 
-_MAX_STARTS = 100_000
-
 
 class Repeat(NamedTuple):
     """A start of the prompt that an earlier request had too."""
@@ -77,8 +75,8 @@ class Repeats:
 class Starts:
     """The starts of recent prompts."""
 
-    def __init__(self) -> None:
-        self._table: LRUCache[int, _Sent] = LRUCache(_MAX_STARTS)
+    def __init__(self, most: int) -> None:
+        self._table: LRUCache[int, _Sent] = LRUCache(most)
 
     def of(self, seen: Seen, space: int, ruler: Ruler) -> Repeats:
         return Repeats(self._table, seen, space, ruler)

@@ -8,10 +8,8 @@ from cachetools import LRUCache
 
 from warmprefix_record import CacheChange, Call
 
+from .limits import Limits
 from .pieces import in_section
-
-_MAX_CACHES = 50_000
-_MAX_CONTENTS = 64
 
 
 class Booking(NamedTuple):
@@ -32,8 +30,9 @@ class _Cache:
 
 
 class StoredCaches:
-    def __init__(self) -> None:
-        self._caches: LRUCache[int, _Cache] = LRUCache(_MAX_CACHES)
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._caches: LRUCache[int, _Cache] = LRUCache(limits.stored_caches)
         self._with_content: deque[_Cache] = deque()
 
     def change(self, change: CacheChange) -> Booking | None:
@@ -42,7 +41,7 @@ class StoredCaches:
             created = _Cache(change.model, change.created_tokens, now, change.content)
             self._caches[change.name] = created
             self._with_content.append(created)
-            if len(self._with_content) > _MAX_CONTENTS:
+            if len(self._with_content) > self._limits.stored_contents:
                 self._with_content.popleft().content = None
 
         cache = self._caches.get(change.name)

@@ -57,6 +57,8 @@ class Totals:
         self.models.update(filter(None, (finding.model, finding.like)))
         if tokens.usage:
             self.models.update(call.model for call in tokens.usage.calls() if call.model)
+        if finding.previous is None and finding.verdict != "failed":
+            self.conversations += 1
         self.input += tokens.input
         self.output += tokens.output
         if finding.losses:
@@ -94,6 +96,10 @@ class Totals:
             self.storage = None
         else:
             self.storage += dollars
+
+    def limit_names(self, most: int) -> None:
+        self.models = set(sorted(self.models)[:most])
+        self.unknown_models = set(sorted(self.unknown_models)[:most])
 
     @property
     def priced(self) -> int:

@@ -1,8 +1,7 @@
 """The report as one JSON object. Keys may be added within a version, and never change their meaning."""
 
 import json
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -18,7 +17,7 @@ _PLACE_KEYS = ("section", "index", "layer", "setting", "field", "offset", "was",
 Json = dict[str, Any]
 
 
-def print_json(report: Report, skipped: list[Skip], skipped_count: int) -> None:
+def json_parts(report: Report, skipped: list[Skip], skipped_count: int) -> Iterator[str]:
     totals = report.totals
     has_cache_figures = totals.hit_ratio is not None
     summary = {
@@ -43,20 +42,22 @@ def print_json(report: Report, skipped: list[Skip], skipped_count: int) -> None:
         "skipped_count": skipped_count,
         "skipped": [skip._asdict() for skip in skipped],
     }
+    if report.forgotten:
+        summary["forgotten_requests"] = report.forgotten
     # The two long lists are written as they are read back, and never held whole.
-    sys.stdout.write(json.dumps(summary).removesuffix("}"))
-    _write_list("breaks", (_break(priced) for priced in report.misses() if priced.finding.prefix_break))
-    _write_list("requests", (_request(priced) for priced in report))
-    sys.stdout.write("}\n")
+    yield json.dumps(summary).removesuffix("}")
+    yield from _list("breaks", (_break(priced) for priced in report.misses() if priced.finding.prefix_break))
+    yield from _list("requests", (_request(priced) for priced in report))
+    yield "}\n"
 
 
-def _write_list(key: str, items: Iterable[Json]) -> None:
-    sys.stdout.write(f',\n"{key}": [')
+def _list(key: str, items: Iterable[Json]) -> Iterator[str]:
+    yield f',\n"{key}": ['
     separator = "\n"
     for item in items:
-        sys.stdout.write(separator + json.dumps(item))
+        yield separator + json.dumps(item)
         separator = ",\n"
-    sys.stdout.write("]")
+    yield "]"
 
 
 def _cause(total: CauseTotal) -> Json:
@@ -73,7 +74,7 @@ def _cause(total: CauseTotal) -> Json:
 
 
 def _request(priced: Priced) -> Json:
-    finding, cost = priced
+    finding, cost, _ = priced
     tokens = finding.tokens
     return {
         "request": finding.request,
@@ -101,7 +102,7 @@ def _request(priced: Priced) -> Json:
 
 
 def _break(priced: Priced) -> Json:
-    finding, cost = priced
+    finding, cost, _ = priced
     first = finding.losses[0]
     return {
         "request": finding.request,

@@ -125,7 +125,7 @@ class _Bar:
 def _chart(report: Report) -> Iterator[str]:
     per_bar = math.ceil(report.totals.requests / _MAX_BARS)
     bars: list[_Bar] = []
-    for finding, _ in report:
+    for finding, _, _ in report:
         if finding.request % per_bar == 0:
             bars.append(_Bar(finding.request))
         bars[-1].add(finding)

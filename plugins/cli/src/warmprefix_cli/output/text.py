@@ -5,6 +5,7 @@ import heapq
 from rich.console import Console
 
 from ..explaining.causes import CAUSES
+from ..explaining.findings import Finding
 from ..explaining.report import Report
 from ..explaining.totals import CauseTotal
 from ..terminal import dollars, printable, table
@@ -13,7 +14,7 @@ from .wording import count, dependencies, money, percent, remarks, where
 _SHOWN_MISSES = 20
 
 
-def print_report(report: Report, console: Console, *, pinned: bool = False) -> None:
+def print_report(report: Report, console: Console) -> None:
     totals = report.totals
     estimated = " (estimated)" if totals.estimated else ""
     lacks_input = totals.without_input or totals.left_out_unknown
@@ -29,7 +30,7 @@ def print_report(report: Report, console: Console, *, pinned: bool = False) -> N
         console.print()
         _print_misses(report, console)
     for rank, total in enumerate(report.causes, 1):
-        _print_cause(rank, total, report, console, pinned)
+        _print_cause(rank, total, report, console)
     lines = remarks(report)
     if lines:
         console.print()
@@ -44,16 +45,22 @@ def _say(console: Console, text: str, style: str = "") -> None:
 def _print_misses(report: Report, console: Console) -> None:
     misses = report.misses()
     shown = heapq.nlargest(_SHOWN_MISSES, misses, key=lambda miss: (miss.cost.lost or 0, miss.finding.lost_tokens or 0))
+    if not shown:
+        return
     title = "Misses"
-    if report.totals.misses > len(shown):
-        title = f"The {len(shown)} costliest of {report.totals.misses:,} misses (--json has all)"
+    if report.forgotten:
+        title = f"The costliest misses of the last {report.totals.requests - report.forgotten:,} requests"
+    elif report.totals.misses > len(shown):
+        title = f"The {len(shown)} costliest of {report.totals.misses:,} misses"
+        if not report.is_live:
+            title += " (--json has all)"
     columns = ["request>", "cause", "place", "lost>", "cost>"]
     diagnosed = any(miss.finding.diagnosis for miss in shown)
     if diagnosed:
         columns.append("provider says")
 
     rows = table(title, *columns)
-    for finding, cost in sorted(shown, key=lambda miss: miss.finding.request):
+    for finding, cost, _ in sorted(shown, key=lambda miss: miss.finding.request):
         for loss, loss_cost in zip(finding.losses, cost.losses, strict=True):
             is_first = loss is finding.losses[0]
             number = str(finding.request) if is_first else ""
@@ -65,7 +72,7 @@ def _print_misses(report: Report, console: Console) -> None:
     console.print(rows, soft_wrap=False)
 
 
-def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console, pinned: bool) -> None:
+def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console) -> None:
     cause = CAUSES[total.cause]
     figures = [count(total.requests, "request")]
     if total.unread_tokens:
@@ -78,14 +85,17 @@ def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console,
     worst = total.worst
     place = total.worst_loss.at
     if place:
-        item = "" if worst.item is None else f", item {worst.item}"
-        _say(
-            console,
-            f"   Request {worst.request} ({worst.file}:{worst.line}{item}), at {where(worst, total.worst_loss)}",
-        )
+        _say(console, f"   Request {worst.request}{_place_in_log(worst)}, at {where(worst, total.worst_loss)}")
         if place.was is not None:
             _say(console, f"   was: {place.was or '(nothing)'}")
             _say(console, f"   now: {place.now or '(nothing)'}")
-    _say(console, f"   Fix: {cause.fix(optimized=report.optimized, pinned=pinned)}")
+    _say(console, f"   Fix: {cause.fix(optimized=report.optimized, pinned=report.pinned)}")
     for sentence in dependencies(total, report.causes):
         _say(console, f"   {sentence}")
+
+
+def _place_in_log(finding: Finding) -> str:
+    if not finding.file:
+        return ""
+    item = "" if finding.item is None else f", item {finding.item}"
+    return f" ({finding.file}:{finding.line}{item})"

@@ -75,6 +75,9 @@ def _titles(causes: list[str]) -> str:
 
 
 def left_out(report: Report) -> str:
+    if report.is_live:
+        parts = [f"{count(number, 'request')} that {reason}" for reason, number in report.left_out.items()]
+        return f"Not in this report: {'; '.join(parts)}."
     parts = [f"{count(number, 'call')} that {reason}" for reason, number in report.left_out.items()]
     return f"Left out: {'; '.join(parts)}."
 

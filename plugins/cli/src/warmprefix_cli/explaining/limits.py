@@ -1,0 +1,13 @@
+"""How much is remembered of earlier requests, to judge later ones by."""
+
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    """The defaults are for reading a log."""
+
+    request_bytes: int = 64 * 2**20
+    body_bytes: int = 32 * 2**20
+    starts: int = 100_000
+    stored_caches: int = 50_000
+    stored_contents: int = 64
