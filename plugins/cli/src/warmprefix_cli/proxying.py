@@ -1,5 +1,6 @@
 """Starting the proxy, which is a package of its own, and running a command behind it."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .live import LiveReport
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # As a shell has them.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _MOST_OPEN_FILES = 10_240  # macOS refuses more.
 _NO_REQUESTS = """\
 warmprefix saw no model request succeed. A program must take its base URL from ANTHROPIC_BASE_URL, OPENAI_BASE_URL or \
@@ -54,7 +56,14 @@ def open_proxy(watching: Watching, **settings: Any) -> tuple["Proxy", "LiveRepor
         token=os.environ.get("WARMPREFIX_TOKEN", "").strip(),
         **settings,
     )
+    _collect_less_often()
     return Proxy(whole, report), report
+
+
+def _collect_less_often() -> None:
+    """Parsing one long history would otherwise set off ten collections, which take a third of the CPU."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def describe(proxy: "Proxy") -> None:

@@ -2,10 +2,10 @@
 
 import json
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from warmprefix.toolkit import (
-    Segment,
     WireFormat,
     find_format,
     reports_reads,
@@ -13,7 +13,8 @@ from warmprefix.toolkit import (
     stored_cache_format,
 )
 
-from ._pieces import hash_ends, hash_text, media_bytes, piece_of
+from ._cutter import cut
+from ._pieces import hash_ends, hash_text, piece_of
 from ._records import CacheChange, Call, Uncut
 from ._starts import starts_of
 from ._wording import passages_of
@@ -21,7 +22,7 @@ from ._wording import passages_of
 Json = dict[str, Any]
 
 
-@lru_cache(maxsize=4)  # Few, since each holds the last body that it cut.
+@lru_cache(maxsize=64)
 def format_for(api: str, model: str) -> WireFormat:
     return find_format(api)(model)
 
@@ -38,41 +39,38 @@ def digest_call(api: str, model: str, body: Json, response: Any, time: float | N
     `response` is parsed JSON, a list of stream events, the text or bytes of either, or None. Raises `ConfigError` if
     the API's provider package is not installed, and the error of a failed lookup if the body is not of that API.
     """
-    wire_format = format_for(api, model)
-    segments = [segment for segment in wire_format.segments(body) if not _is_deferred(segment, wire_format)]
-    passages = passages_of(segments)
+    segments, cutter = cut(api, model, body)
+    wire_format = cutter.format
+    passages = passages_of(segments, cutter.passages(segments))
     system = [segment for segment in segments if segment.section == "system"]
-    messages = [passage.segment for passage in passages if passage.segment.section == "messages"]
+    messages = (passage.segment for passage in passages if passage.segment.section == "messages")
     use = wire_format.cache_use(body, segments)
+    has_starts = use.markers is not None and not use.continues
 
     call = Call.model_construct(
         api=api,
         model=model,
         time=time,
-        pieces=[piece_of(segment, wire_format) for segment in segments],
+        pieces=cutter.pieces(segments),
         uncut=[
             Uncut(start, end, piece_of(segment, wire_format))
             for start, end, segment, _ in passages
             if segment is not segments[start]
         ],
         notes=[passage.start for passage in passages if passage.holds_note],
-        media=[(position, size) for position, size in enumerate(map(media_bytes, segments)) if size],
-        starts=[] if use.markers is None or use.continues else starts_of(segments, passages),
+        media=[(position, size) for position, size in enumerate(cutter.media(segments)) if size],
+        starts=starts_of(segments, passages, cutter.spellings) if has_starts else [],
         markers=None if use.markers is None else sorted(use.markers.items()),
         lifetime=use.lifetime,
         stored_cache=_hash_name(use.stored_cache),
         system_ends=hash_ends(system, wire_format),
-        opening_ends=hash_ends(messages[:1], wire_format),
+        opening_ends=hash_ends(list(islice(messages, 1)), wire_format),
         continues=_hash_name(use.continues),
         continued_as=_hash_name(use.continued_as),
     )
     if response is not None:
         add_response(call, wire_format, response)
     return call
-
-
-def _is_deferred(segment: Segment, wire_format: WireFormat) -> bool:
-    return segment.section == "tools" and wire_format.is_deferred(segment.value)
 
 
 def add_response(call: Call, wire_format: WireFormat, response: Any) -> None:

@@ -1,6 +1,5 @@
 """Recording the traffic of plain clients, by looking on and never taking part."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -143,4 +142,4 @@ class _Watcher:
 
 
 def _body_of(request: HttpRequest) -> Json:
-    return json.loads(request.content or "{}") or {}
+    return request._snapshot() or {}

@@ -1,6 +1,6 @@
 """What a prompt says, however its text is cut into blocks and wherever `pin_system` has put its notes."""
 
-from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from warmprefix.toolkit import Segment, Table
@@ -28,41 +28,47 @@ class _Form(NamedTuple):
 _forms = Table[_Form](50_000)
 
 
-def passages_of(segments: list[Segment]) -> list[Passage]:
-    passages = []
-    for start, end in _runs(segments):
-        segment = segments[start]
-        form = _form(segment)
-        if end - start > 1:
-            text = "".join(each.value["text"] for each in segments[start:end])
-            segment = Segment.of(segment.section, segment.index, segment.value | {"text": text})
-        elif form.holds_note and _is_note(segment.value):
-            segment = segment._replace(size=0)
-        elif not form.is_plain:
-            segment = Segment.of(segment.section, segment.index, _plain(segment.value))
-        passages.append(Passage(start, end, segment, form.holds_note))
+def lone_passage(position: int, segment: Segment) -> Passage:
+    """For a segment whose text does not go on in the next."""
+    form = _form(segment)
+    if form.holds_note and _is_note(segment.value):
+        segment = segment._replace(size=0)
+    elif not form.is_plain:
+        segment = Segment.of(segment.section, segment.index, _plain(segment.value))
+    return Passage(position, position + 1, segment, form.holds_note)
+
+
+def passages_of(segments: list[Segment], lone: list[Passage]) -> list[Passage]:
+    """`lone` has each segment's own."""
+    passages = list(lone)
+    for start, end in reversed(_cut_texts(segments, lone)):
+        first = segments[start]
+        text = "".join(each.value["text"] for each in segments[start:end])
+        whole = Segment.of(first.section, first.index, first.value | {"text": text})
+        passages[start:end] = [Passage(start, end, whole, holds_note=False)]
     return passages
 
 
-def _runs(segments: list[Segment]) -> Iterator[tuple[int, int]]:
-    start = 0
-    for end in range(1, len(segments) + 1):
-        if end == len(segments) or not _goes_on(segments[end - 1], segments[end]):
-            yield start, end
-            start = end
-
-
-def _goes_on(before: Segment, after: Segment) -> bool:
-    is_same_place = before.section == after.section and (before.section == "system" or before.index == after.index)
-    if not is_same_place or not _are_one_text(before.value, after.value):
-        return False
-    return not _form(before).holds_note and not _form(after).holds_note
+def _cut_texts(segments: list[Segment], lone: list[Passage]) -> list[tuple[int, int]]:
+    """The start and end of each run of several segments that are one text."""
+    runs: list[tuple[int, int]] = []
+    for position, (before, after) in enumerate(pairwise(segments)):
+        if (before.index != after.index and after.section != "system") or before.section != after.section:
+            continue
+        if _are_one_text(before.value, after.value) and not (
+            lone[position].holds_note or lone[position + 1].holds_note
+        ):
+            goes_on = runs and runs[-1][1] == position + 1
+            runs.append((runs.pop()[0] if goes_on else position, position + 2))
+    return runs
 
 
 def _are_one_text(before: Any, after: Any) -> bool:
-    if not all(isinstance(block, dict) and isinstance(block.get("text"), str) for block in (before, after)):
-        return False
-    return bool(before | {"text": ""} == after | {"text": ""})
+    return _is_text(after) and _is_text(before) and before | {"text": ""} == after | {"text": ""}
+
+
+def _is_text(block: Any) -> bool:
+    return isinstance(block, dict) and isinstance(block.get("text"), str)
 
 
 def _form(segment: Segment) -> _Form:

@@ -1,6 +1,7 @@
 """A request and its response, the same on every SDK and HTTP library."""
 
 import hashlib
+import json
 import re
 import secrets
 from abc import ABC, abstractmethod
@@ -45,9 +46,13 @@ class HttpRequest(ABC):
     def json(self) -> Any:
         """The parsed body, which must not be changed. Raises `ValueError` if it is not JSON."""
 
+    def _snapshot(self) -> Any:
+        """The parsed body as it is sent, which shares nothing with the caller's objects."""
+        return json.loads(self.content or "{}")
+
     @abstractmethod
     def with_json(self, body: Json) -> Self:
-        """The same request with another body."""
+        """The same request with another body, which must be plain JSON and not be changed afterwards."""
 
     @property
     @abstractmethod

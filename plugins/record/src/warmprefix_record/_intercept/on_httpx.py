@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
+from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 from typing import Any, Self
@@ -26,12 +27,23 @@ def library_of(value: object) -> ModuleType:
     return sys.modules[next(name for name in packages if name in LIBRARIES)]
 
 
+@dataclass
+class _Parsed:
+    content: bytes
+    value: Any
+
+
+# By the identity of the content. So the interceptors of one request share a parse, which goes when they are done.
+_parses: weakref.WeakValueDictionary[int, _Parsed] = weakref.WeakValueDictionary()
+
+
 class HttpxRequest(HttpRequest):
     def __init__(self, raw: Any, auth: Any, signer: Any) -> None:
         super().__init__(raw.method, str(raw.url))
         self.raw = raw
         self._auth = auth
         self._signer = signer
+        self._parsed: _Parsed | None = None
 
     @property
     def content(self) -> bytes:
@@ -40,7 +52,19 @@ class HttpxRequest(HttpRequest):
         return b""
 
     def json(self) -> Any:
-        return from_json(self.content, cache_strings="keys")
+        content = self.content
+        parsed = _parses.get(id(content)) or _Parsed(content, from_json(content, cache_strings="keys"))
+        self._keep(parsed)
+        return parsed.value
+
+    def _keep(self, parsed: _Parsed) -> None:
+        self._parsed = _parses[id(parsed.content)] = parsed
+
+    def _snapshot(self) -> Any:
+        try:
+            return self.json()
+        except ValueError:  # The json module also reads lone surrogates.
+            return super()._snapshot()
 
     def with_json(self, body: Json) -> Self:
         headers = self.raw.headers.copy()
@@ -49,7 +73,9 @@ class HttpxRequest(HttpRequest):
         raw = library_of(self.raw).Request(
             self.method, self.raw.url, headers=headers, content=to_json(body), extensions=self.raw.extensions
         )
-        return type(self)(raw, self._auth, self._signer)
+        changed = type(self)(raw, self._auth, self._signer)
+        changed._keep(_Parsed(changed.content, body))
+        return changed
 
     @property
     def credential(self) -> str:
