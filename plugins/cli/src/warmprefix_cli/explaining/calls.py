@@ -63,6 +63,7 @@ class Calls:
         repeats = self._starts_of_all_accounts.of(prompt.seen, cache, prompt.ruler)
         for writer, end in repeats.writers.items():
             self._writes.use(writer, min(read, end))
+        self._writes.use(prompt.seen.number, repeats.sent_later)
         repeats.remember(read=read, cached=prompt.seen.cached, readable=read, long_lived=0)
 
     def _note_writes(self, prompt: Prompt, finding: Finding, link: Link, repeats: Repeats, read: int) -> None:
@@ -72,6 +73,7 @@ class Calls:
         wanted = read + (finding.lost_tokens or 0)
         for writer, end in repeats.writers.items():
             writes.use(writer, min(wanted, end))
+        writes.use(seen.number, repeats.sent_later)
         for other in link.others:
             writes.use(other.number, min(wanted, prompt.ruler.to_piece(shared_pieces(other, seen))))
 

@@ -1,7 +1,8 @@
 """Every way in which a request fails to extend the one before it, by name."""
 
-from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, count
+from operator import attrgetter, ne
 from typing import Any, NamedTuple
 
 from warmprefix.toolkit import Location, compare
@@ -34,10 +35,17 @@ def first_difference(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[int, L
 
 
 def shared_length(old: Sequence[Piece], new: Sequence[Piece]) -> int:
-    for position, (was, now) in enumerate(zip(old, new, strict=False)):
-        if was != now and _as_cached(was) != _as_cached(now):
+    if new[: len(old)] == old:
+        return len(old)  # The usual case, and far quicker to see.
+    for position in _unequal(old, new):
+        if _as_cached(old[position]) != _as_cached(new[position]):
             return position
     return min(len(old), len(new))
+
+
+def _unequal(old: Iterable[object], new: Iterable[object]) -> Iterator[int]:
+    """The positions at which the two differ."""
+    return compress(count(), map(ne, old, new))
 
 
 def _as_cached(piece: Piece) -> tuple[str, int, int, int]:
@@ -58,7 +66,8 @@ def find_differences(old: Sequence[Piece], new: Sequence[Piece], kept: int) -> l
     first = Difference(cause, location.section, location.index, shared, shared, setting)
 
     found = {(first.cause, first.setting): first}
-    later = [*_in_settings(old, new), *_in_tools(old, new), *_in_system(old, new), *_in_history(old, new, kept)]
+    was, now = old[: first_message(old)], new[: first_message(new)]
+    later = [*_in_settings(was, now), *_in_tools(was, now), *_in_system(was, now), *_in_history(old, new, kept)]
     for difference in sorted(later, key=attrgetter("old_position")):
         found.setdefault((difference.cause, difference.setting), difference)
     return list(found.values())
@@ -115,10 +124,7 @@ def _has_fewer_messages(old: Sequence[Piece], kept: Sequence[Piece]) -> bool:
 
 
 def _common_length(old: Sequence[Piece], new: Sequence[Piece], key: Callable[[Piece], Any]) -> int:
-    for position, (was, now) in enumerate(zip(old, new, strict=False)):
-        if key(was) != key(now):
-            return position
-    return min(len(old), len(new))
+    return next(_unequal(map(key, old), map(key, new)), min(len(old), len(new)))
 
 
 def _positions(pieces: Sequence[Piece], section: str) -> list[int]:

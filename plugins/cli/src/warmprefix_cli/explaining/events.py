@@ -163,9 +163,8 @@ def _left_in_cache(event: TokenUsage, chat: _Conversation) -> int:
     """By the first pass over the prompt, since the next request does not repeat the others."""
     if event.verdict == "too_short":
         return 0
-    is_unknown = event.usage.least_prompt_tokens == 0  # Only then is the whole history worth adding up.
-    estimate = content_bytes(chat.pieces) // BYTES_PER_TOKEN if is_unknown else 0
-    return Tokens.of_first_pass(event.usage, chat.lifetime, estimate).left_in_cache
+    first_pass = Tokens.of_first_pass(event.usage, chat.lifetime, lambda: content_bytes(chat.pieces) // BYTES_PER_TOKEN)
+    return first_pass.left_in_cache
 
 
 def _add_loss(finding: Finding, chat: _Conversation, held: _Open) -> None:

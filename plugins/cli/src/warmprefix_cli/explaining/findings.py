@@ -1,5 +1,6 @@
 """What is known of each request."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -41,13 +42,13 @@ class Tokens(NamedTuple):
         )
 
     @classmethod
-    def of_first_pass(cls, usage: Usage, lifetime: int, estimate: int) -> Self:
-        """Without what the provider's own tools added. `estimate` is the prompt's size, for where that is unknown."""
+    def of_first_pass(cls, usage: Usage, lifetime: int, estimate: Callable[[], int]) -> Self:
+        """Without what the provider's own tools added. `estimate` gives the prompt's size where that is unknown."""
         first = usage.calls()[0]
         summed = cls.of(first, lifetime)
         if first.least_prompt_tokens is None:
             return summed
-        size = first.least_prompt_tokens or min(estimate, summed.input // 2)
+        size = first.least_prompt_tokens or min(estimate(), summed.input // 2)
         read = min(summed.read, size)
         written = min(summed.all_written, size - read)
         return cls(size, read, {lifetime: written} if written else {})

@@ -105,9 +105,11 @@ class Judge:
 
     def _repeated_within(self, seconds: float) -> Repeat:
         """The longest start of the prompt that was sent so recently, and is long enough to cache."""
-        found = [
-            repeat._replace(tokens=self._prompt.if_surely_long_enough(repeat.tokens)) for repeat in self._repeats.found
-        ]
+        in_time = [repeat for repeat in self._repeats.found if repeat.seconds_ago <= seconds]
+        found = []
+        if in_time:
+            longest = max(in_time)
+            found.append(longest._replace(tokens=self._prompt.if_surely_long_enough(longest.tokens)))
         for reuse in self._reuses:
             if reuse.earlier:
                 ago = self._seen.seconds_since(reuse.earlier.call.time)

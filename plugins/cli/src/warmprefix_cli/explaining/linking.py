@@ -5,19 +5,21 @@ Each request leaves a few keys in an index, and looks up keys of its own, so the
 
 import pickle
 from collections import deque
-from collections.abc import Hashable, Iterable
-from itertools import islice
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import compress, count, islice
+from operator import eq, not_
 from typing import NamedTuple
 
 from .limits import Limits
 from .pieces import content_bytes, in_section
-from .seen import Keys, Seen, entry_keys
+from .seen import Keys, Seen
 
 # About what Python spends on each, index keys included.
 _REQUEST_BYTES = 7000
 _PIECE_BYTES = 350
 _POINTER_BYTES = 8
 _CANDIDATES = 8
+_MOST_AT_ONCE = 300  # Requests that are under way together.
 _SIMILAR_SIZE = 0.8
 _TURNS_AT_ONCE = 3  # A framework may add calls of its own behind the model's.
 
@@ -48,16 +50,15 @@ class Linker:
         self._withdrawn = withdrawn
         self._limits = limits
         self._index: dict[Hashable, Seen] = {}
-        self._remembered: deque[_Weighed] = deque()
+        self._remembered: deque[Seen] = deque()
         self._remembered_bytes = 0
         self._with_body: deque[_Weighed] = deque()
         self._body_bytes = 0
 
     def add(self, seen: Seen, scope: str, cache: int) -> Link:
         """Requests with the same `cache` can read each other's entries."""
-        keys = Keys(seen, hash((scope, seen.call.api)))
-        entries = entry_keys(seen, cache)
-        holder = next((self._index[key] for key in reversed(entries) if key in self._index), None)
+        keys = Keys(seen, hash((scope, seen.call.api)), cache)
+        holder = next(self._found(seen, map(keys.entry, reversed(keys.entry_ends))), None)
         link = self._link(seen, keys)._replace(holder=holder)
         previous = link.previous
         if previous and seen.turns > previous.turns:
@@ -65,19 +66,20 @@ class Linker:
             self._withdraw(previous.guessed_one_shots)
             if previous.taken_for_one_shot:
                 self._withdrawn.add(previous.number)
-        marked = [entries[end - 1] for end, _ in seen.call.markers or () if 0 < end <= len(entries)]
+        marked = [keys.entry(end) for end, _ in seen.call.markers or () if end in keys.entry_ends]
         seen.keys = [*_keys_to_leave(seen, keys), *marked]
         self._remember(seen, previous)
         return link
 
     def _link(self, seen: Seen, keys: Keys) -> Link:
-        same_preamble = self._index.get(keys.preamble)
+        same_preamble = self._earlier(seen, keys.preamble)
         if same_preamble:
             self._withdraw(same_preamble.guessed_one_shots)
         if seen.call.continues is not None:
             return Link(self._index.get(("reply", seen.call.continues)), None)
 
-        extended = self._longest_first(keys.whole)
+        # Whatever left a key of the whole left one of its history too.
+        extended = self._longest_first(seen, map(keys.whole, self._known_histories(keys)))
         previous = _directly_before(seen, extended)
         if previous:
             return self._link_extension(seen, previous)
@@ -104,7 +106,7 @@ class Linker:
         return Link(previous, None)
 
     def _link_changed_step(self, seen: Seen, keys: Keys, extended: list[Seen], intact: Seen | None) -> Link | None:
-        same_history = self._longest_first(keys.history)
+        same_history = self._longest_first(seen, self._known_histories(keys))
         previous = _directly_before(seen, same_history)
         if previous:
             return Link(previous, intact)
@@ -121,18 +123,18 @@ class Linker:
         if seen.turns <= _TURNS_AT_ONCE:
             # Its first message changed, so it shares none with the request that opened the conversation.
             any_opener = [keys.opener] if seen.turns == 1 else []
-            for opener in self._found([*keys.opening, *any_opener]):
+            for opener in self._found(seen, [*keys.opening, *any_opener]):
                 if not opener.turns and not opener.followed:
                     return _guess(seen, opener, intact)
         return None
 
     def _link_changed_opening(self, seen: Seen, keys: Keys, same_preamble: Seen | None) -> Link | None:
-        for twin in self._found(_last_of_each(keys.history)):
+        for twin in self._found(seen, _last_of_each(keys.history)):
             if not twin.followed and (_same(seen, twin, "tools") or _same(seen, twin, "system")):
                 return _guess(seen, twin, same_preamble)
         if same_preamble:
             return None
-        for similar in self._found(keys.similar_preamble):
+        for similar in self._found(seen, keys.similar_preamble):
             if not similar.turns and not similar.followed and _varies_preamble(seen, similar):
                 # One-shot requests with, say, the time in their system text; unless either goes on.
                 similar.guessed_one_shots.append(seen.number)
@@ -143,7 +145,7 @@ class Linker:
     def _most_alike(self, seen: Seen, keys: Keys, extended: list[Seen]) -> Seen | None:
         """The request that holds most of the history which this one should have kept."""
         sizes = {piece.gist: piece.size for piece in seen.pieces[seen.first_message : seen.last_turn]}
-        anchored = self._found(keys.anchor(piece) for piece in reversed(seen.messages))
+        anchored = self._found(seen, map(keys.anchor, reversed(seen.messages)))
         open_ended = dict.fromkeys(other for other in anchored if not other.extended)
         ranks = {}
         for other in [*extended, *islice(open_ended, _CANDIDATES)]:
@@ -154,11 +156,24 @@ class Linker:
                 ranks[other] = (len(kept), not other.followed, other in extended, other.number)
         return max(ranks, key=lambda other: ranks[other], default=None)
 
-    def _found(self, keys: Iterable[Hashable]) -> list[Seen]:
-        return [self._index[key] for key in keys if key in self._index]
+    def _found(self, seen: Seen, keys: Iterable[Hashable]) -> Iterator[Seen]:
+        known = filter(self._index.__contains__, keys)
+        return filter(None, (self._earlier(seen, key) for key in known))
 
-    def _longest_first(self, spellings: list[list[int]]) -> list[Seen]:
-        found = dict.fromkeys(other for chain in spellings for other in self._found(reversed(chain)))
+    def _earlier(self, seen: Seen, key: Hashable) -> Seen | None:
+        """The latest request to have left the key, of those that had begun when `seen` did."""
+        latest = self._index.get(key)
+        if latest is None or not seen.began_before(latest.call.time):
+            return latest
+        recent = islice(reversed(self._remembered), _MOST_AT_ONCE)
+        earlier = [other for other in recent if key in other.keys and not seen.began_before(other.call.time)]
+        return max(earlier, key=lambda other: (other.call.time or 0, other.number), default=None)
+
+    def _known_histories(self, keys: Keys) -> list[int]:
+        return [key for chain in keys.history for key in filter(self._index.__contains__, reversed(chain))]
+
+    def _longest_first(self, seen: Seen, keys: Iterable[int]) -> list[Seen]:
+        found = dict.fromkeys(self._found(seen, keys))
         return sorted(found, key=lambda other: -other.turns)
 
     def _withdraw(self, guesses: list[int]) -> None:
@@ -166,19 +181,29 @@ class Linker:
         guesses.clear()
 
     def _remember(self, seen: Seen, previous: Seen | None) -> None:
-        self._index.update(dict.fromkeys(seen.keys, seen))
+        for key in seen.keys:
+            latest = self._index.get(key)
+            if latest is None or not seen.began_before(latest.call.time):
+                self._index[key] = seen
 
-        own_pieces = len(seen.pieces) - _share_pieces(seen, previous)
-        size = _REQUEST_BYTES + _POINTER_BYTES * len(seen.pieces) + _PIECE_BYTES * own_pieces
-        self._remembered.append(_Weighed(seen, size))
+        if previous:
+            _share_pieces(seen, previous)
+        seen.own_pieces = len(seen.pieces) - seen.shared_pieces
+        size = _size(seen)
+        self._remembered.append(seen)
         self._remembered_bytes += size
         while self._remembered_bytes > self._limits.request_bytes and len(self._remembered) > 1:
             self._forget_oldest()
         self._remember_body(seen, size)
 
     def _forget_oldest(self) -> None:
-        oldest, size = self._remembered.popleft()
-        self._remembered_bytes -= size
+        oldest = self._remembered.popleft()
+        self._remembered_bytes -= _size(oldest)
+        if oldest.heir:
+            inherited = min(oldest.own_pieces, oldest.heir.shared_pieces)
+            oldest.heir.own_pieces += inherited
+            self._remembered_bytes += _PIECE_BYTES * inherited
+            oldest.heir = None
         for key in oldest.keys:
             if self._index.get(key) is oldest:
                 del self._index[key]
@@ -208,7 +233,8 @@ def _keys_to_leave(seen: Seen, keys: Keys) -> list[Hashable]:
         return left
     messages = seen.messages
     anchors = [*messages[:1], *messages[-3:], *seen.pieces[seen.last_turn : seen.last_turn + 1]]
-    left += [*_last_of_each(keys.whole), *_last_of_each(keys.history), *map(keys.anchor, anchors)]
+    histories = _last_of_each(keys.history)
+    left += [*histories, *map(keys.whole, histories), *map(keys.anchor, anchors)]
     if not seen.turns:
         left += [*keys.opening, *keys.similar_preamble, keys.opener]
     return left
@@ -218,14 +244,20 @@ def _last_of_each(spellings: list[list[int]]) -> list[int]:
     return [chain[-1] for chain in spellings if chain]
 
 
-def _share_pieces(seen: Seen, previous: Seen | None) -> int:
-    """Hold each piece that both have only once in memory. Returns how many there are."""
-    shared = 0
-    for position, (mine, theirs) in enumerate(zip(seen.pieces, previous.pieces if previous else (), strict=False)):
-        if mine == theirs:
-            seen.pieces[position] = theirs
-            shared += 1
-    return shared
+def _size(seen: Seen) -> int:
+    return _REQUEST_BYTES + _POINTER_BYTES * len(seen.pieces) + _PIECE_BYTES * seen.own_pieces
+
+
+def _share_pieces(seen: Seen, previous: Seen) -> None:
+    """Hold each piece that both have only once in memory."""
+    pieces = seen.pieces
+    are_equal = list(map(eq, pieces, previous.pieces))
+    own = {position: pieces[position] for position in compress(count(), map(not_, are_equal))}
+    pieces[: len(are_equal)] = previous.pieces[: len(are_equal)]
+    for position, piece in own.items():
+        pieces[position] = piece
+    seen.shared_pieces = len(are_equal) - len(own)
+    previous.heir = seen
 
 
 def _guess(seen: Seen, previous: Seen, intact: Seen | None) -> Link:

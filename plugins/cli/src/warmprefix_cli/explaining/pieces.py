@@ -30,8 +30,12 @@ def content_bytes(pieces: Sequence[Piece]) -> int:
 
 def blocks_of(pieces: Sequence[Piece]) -> list[Block]:
     """The tools, each system block, and the history."""
-    content = (piece for piece in pieces if piece.section != "settings")
-    return [Block(name, content_bytes(list(group))) for name, group in groupby(content, _block_name)]
+    start = first_message(pieces)
+    content = (piece for piece in pieces[:start] if piece.section != "settings")
+    blocks = [Block(name, content_bytes(list(group))) for name, group in groupby(content, _block_name)]
+    if start < len(pieces):
+        blocks.append(Block("messages", content_bytes(pieces[start:])))
+    return blocks
 
 
 def _block_name(piece: Piece) -> str:

@@ -55,7 +55,7 @@ class Prompt:
         reported = self.seen.call.prompt_usage
         if reported and reported.input_observed:
             return Tokens.of(reported, self.lifetime)
-        return Tokens.of_first_pass(usage, self.lifetime, Ruler(self.seen, None).total)
+        return Tokens.of_first_pass(usage, self.lifetime, lambda: Ruler(self.seen, None).total)
 
     def if_long_enough(self, tokens: int) -> int:
         return tokens if tokens >= self.profile.min_cache_tokens else 0

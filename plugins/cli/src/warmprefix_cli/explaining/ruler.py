@@ -19,7 +19,9 @@ class Ruler:
         sizes = [0 if piece.section == "settings" else piece.size for piece in call.pieces]
         # A stored cache's pieces have been put in front, so the positions no longer hold.
         media = {} if call.stored_cache else {at: min(size, sizes[at]) for at, size in call.media if at < len(sizes)}
-        self._text = [size - media.get(position, 0) for position, size in enumerate(sizes)]
+        self._text = list(sizes)
+        for position, size in media.items():
+            self._text[position] -= size
         late = seen.late_instructions.size if seen.late_instructions else 0
         text = sum(self._text) + late
 
@@ -36,10 +38,12 @@ class Ruler:
             weights[position] += max(unexplained // len(media), _LEAST_FILE_TOKENS * BYTES_PER_TOKEN)
 
         self._byte_ends = [0, *accumulate(sizes)]
-        self._weight_ends = [0, *accumulate(weights)]
+        self._weight_ends = self._byte_ends if weights == sizes else [0, *accumulate(weights)]
         self._weight = max(self._weight_ends[-1] + late, 1)
         self.prefix = self.to_piece(len(sizes)) if late else self.total
         """All of it but for instructions that the model puts last."""
+        self.starts = [self.to_byte(start.size) for start in call.starts]
+        """The tokens of each of the request's starts."""
 
     def to_piece(self, piece_count: int) -> int:
         return self.total * self._weight_ends[min(piece_count, len(self._text))] // self._weight

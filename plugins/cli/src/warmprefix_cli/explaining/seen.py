@@ -7,7 +7,9 @@ from typing import Any
 
 from warmprefix_record import Call, Piece, Uncut
 
-from .pieces import first_message, in_section, is_models
+from .pieces import first_message, in_section
+
+_TURN_BEGINS = b"\0\1"
 
 
 @dataclass(eq=False, slots=True)
@@ -47,17 +49,22 @@ class Seen:
     """Later requests that took its tools and system text for one-off ones."""
     taken_for_one_shot: bool = False
 
+    # What it takes to remember it.
+    own_pieces: int = 0
+    """How many of its pieces no earlier request that is remembered holds too."""
+    shared_pieces: int = 0
+    heir: "Seen | None" = None
+    """The latest request to share its pieces, which stay in memory when it is forgotten."""
+
     @classmethod
     def of(cls, number: int, call: Call) -> "Seen":
         pieces = call.pieces
         start = first_message(pieces)
-        turn_starts = [
-            position
-            for position in range(start, len(pieces))
-            if is_models(pieces[position]) and (position == start or not is_models(pieces[position - 1]))
-        ]
-        last_turn = turn_starts[-1] if turn_starts else len(pieces)
-        return cls(number, call, start, last_turn, len(turn_starts))
+        # A byte for each piece of the history, since bytes are quick to search.
+        speakers = b"\0" + bytes([piece.label == "model" for piece in pieces[start:]])
+        turns = speakers.count(_TURN_BEGINS)
+        last_turn = start + speakers.rindex(_TURN_BEGINS) if turns else len(pieces)
+        return cls(number, call, start, last_turn, turns)
 
     @property
     def followed(self) -> bool:
@@ -108,6 +115,10 @@ class Seen:
             return 0
         return self.call.time - time
 
+    def began_before(self, time: float | None) -> bool:
+        """A proxy learns of requests as they end, so it may know one that began after this."""
+        return self.seconds_since(time) < 0
+
     @property
     def body(self) -> Any:
         return pickle.loads(self.packed_body) if self.packed_body else None
@@ -131,13 +142,18 @@ class Seen:
     def _ending(self) -> list[int]:
         if not self.turns:
             return [piece.gist for piece in self.wording[-1:]]
+        if not self.call.uncut:
+            return [piece.gist for piece in self.pieces[self.last_turn :] if piece.size]
         return [piece.gist for at, piece in self.placed(self.uncut) if at >= self.last_turn and piece.size]
 
 
 class Keys:
-    """Hashes of the parts of a request. `space` keeps apart those that must never be compared."""
+    """Hashes of the parts of a request. `space` keeps apart those that must never be compared.
 
-    def __init__(self, seen: Seen, space: int) -> None:
+    Requests with the same `cache` can read each other's entries.
+    """
+
+    def __init__(self, seen: Seen, space: int, cache: int) -> None:
         self._space = space
         wording = seen.wording
         start = first_message(wording)
@@ -145,10 +161,11 @@ class Keys:
         spellings = [wording[start:]]
         if seen.messages not in spellings:
             spellings.append(seen.messages)
-        self.whole = [_chained(self.preamble, messages) for messages in spellings]
-        """For each spelling of the history, one for each message: of everything up to its end."""
         self.history = [_chained(space + 1, messages) for messages in spellings]
-        """The same without the preamble."""
+        """For each spelling of the history, one for each message: of the messages up to its end."""
+        self._has_entries = seen.call.markers is not None and seen.call.continues is None
+        self._entries = _chained(hash((cache, "entry")), seen.preamble)
+        self._before_history = self._entries[-1] if self._entries else cache
         self.opening = [hash((self.preamble, "opening", end)) for end in seen.call.opening_ends]
         """Of how its first message begins and ends."""
         self.opener = ("opener", self.preamble)
@@ -159,17 +176,23 @@ class Keys:
     def anchor(self, piece: Piece) -> int:
         return hash((self._space, piece.gist))
 
+    def whole(self, history: int) -> int:
+        """One of `history`, with the preamble."""
+        return self.preamble ^ history
 
-def entry_keys(seen: Seen, cache: int) -> list[int]:
-    """One for each piece: of everything up to its end, as the cache sees it."""
-    if seen.call.markers is None or seen.call.continues is not None:
-        return []
-    return _chained(hash((cache, "entry")), seen.pieces)
+    @property
+    def entry_ends(self) -> range:
+        """The counts of pieces that an entry may hold."""
+        if not self._has_entries:
+            return range(0)
+        return range(1, len(self._entries) + len(self.history[-1]) + 1)
+
+    def entry(self, end: int) -> int:
+        """Of its first so many pieces, as the cache sees them."""
+        if end <= len(self._entries):
+            return self._entries[end - 1]
+        return self._before_history ^ self.history[-1][end - len(self._entries) - 1]
 
 
 def _chained(key: int, pieces: list[Piece]) -> list[int]:
-    keys = []
-    for piece in pieces:
-        key = hash((key, piece.hash, piece.size))
-        keys.append(key)
-    return keys
+    return [key := hash((key, piece.hash, piece.size)) for piece in pieces]
