@@ -184,7 +184,7 @@ def test_the_page_has_a_bar_for_each_request_and_marks_the_break(log, tmp_path):
     page = tmp_path / "page.html"
     assert run("explain", write_log(log, with_clock()), "--html", page).exit_code == 0
     assert [Page(page).count(name) for name in ("bar", "broke", "cut")] == [3, 1, 1]
-    assert CAUSES["system_changed"].mend in Page(page).text
+    assert CAUSES["system_changed"].mend.replace("`", "") in Page(page).text
 
     run("explain", write_lines(log, [{"model": "m", "input": str(n)} for n in range(450)]), "--html", page)
     assert Page(page).count("bar") == 150

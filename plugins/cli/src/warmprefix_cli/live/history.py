@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ..explaining.findings import Finding
 
-MOST_PERIODS = 72
+_MOST_PERIODS = 72
 # In seconds. Each is a multiple of the one before, and after the last they double.
 _WIDTHS = (1, 5, 15, 30, 60, 120, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400)
 
@@ -52,7 +52,7 @@ class History:
             self.periods[key].add(period)
             return
         self.periods[key] = period
-        while max(self.periods) - min(self.periods) >= MOST_PERIODS:
+        while max(self.periods) - min(self.periods) >= _MOST_PERIODS:
             self._widen()
 
     def _widen(self) -> None:

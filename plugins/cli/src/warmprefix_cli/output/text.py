@@ -9,7 +9,7 @@ from ..explaining.findings import Finding
 from ..explaining.report import Report
 from ..explaining.totals import CauseTotal
 from ..terminal import dollars, printable, table
-from .wording import count, dependencies, money, percent, remarks, where
+from .wording import count, dependencies, extent, money, percent, remarks, where
 
 _SHOWN_MISSES = 20
 
@@ -74,13 +74,7 @@ def _print_misses(report: Report, console: Console) -> None:
 
 def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console) -> None:
     cause = CAUSES[total.cause]
-    figures = [count(total.requests, "request")]
-    if total.unread_tokens:
-        figures.append(f"{count(total.unread_tokens, 'token')} written")
-    elif total.lost_tokens is not None:
-        figures.append(f"{count(total.lost_tokens, 'token')} lost")
-    figures.append(f"cost {dollars(total.lost_cost)}")
-    _say(console, f"{rank}. {cause.title}: {', '.join(figures)}", "bold")
+    _say(console, f"{rank}. {cause.title}: {extent(total)}, cost {dollars(total.lost_cost)}", "bold")
 
     worst = total.worst
     place = total.worst_loss.at

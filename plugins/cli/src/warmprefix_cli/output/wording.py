@@ -59,6 +59,15 @@ def money(totals: Totals) -> str:
     )
 
 
+def extent(total: CauseTotal) -> str:
+    requests = count(total.requests, "request")
+    if total.unread_tokens:
+        return f"{requests}, {count(total.unread_tokens, 'token')} written"
+    if total.lost_tokens is None:
+        return requests
+    return f"{requests}, {count(total.lost_tokens, 'token')} lost"
+
+
 def dependencies(total: CauseTotal, causes: list[CauseTotal]) -> list[str]:
     """What a reader must know before fixing one cause of several."""
     sentences = []
