@@ -29,10 +29,10 @@ class Step(NamedTuple):
     reply: bytes
 
 
-def grow(api: Api, result_tokens: int, body_bytes: int) -> tuple[list[Json], Iterator[Json]]:
+def grow(api: Api, emulator: Emulator, result_tokens: int, body_bytes: int) -> tuple[list[Json], Iterator[Json]]:
     """A history of about this size, and the emulator's replies for the steps that follow."""
     history = [api.user("Read the files.")]
-    replies = tool_calls(api)
+    replies = tool_calls(api, emulator)
     size = len(json.dumps(api.body(clock_each_step(Moment(0, 0, 0)), history)))
     while size < body_bytes * 0.97:
         reply = next(replies)
@@ -42,15 +42,20 @@ def grow(api: Api, result_tokens: int, body_bytes: int) -> tuple[list[Json], Ite
     return history, replies
 
 
-def tool_calls(api: Api) -> Iterator[Json]:
+def reading_emulator() -> Emulator:
+    """Its every reply asks for a file."""
     emulator = Emulator(respond=lambda _: Turn(tool_calls=[("read", {"path": f"{len(emulator.exchanges)}.py"})]))
+    return emulator
+
+
+def tool_calls(api: Api, emulator: Emulator) -> Iterator[Json]:
     client = httpx2.Client(transport=emulator.transport)
     while True:
         yield post(client, api.path, api.body("Be brief.", [api.user("Read.")])).json()
 
 
 def steps(api: Api, result_tokens: int, body_bytes: int, *, clock_moves: bool) -> list[Step]:
-    history, replies = grow(api, result_tokens, body_bytes)
+    history, replies = grow(api, reading_emulator(), result_tokens, body_bytes)
     made = []
     for number in range(SAMPLES + 1):
         system = clock_each_step(Moment(0, 0, number * clock_moves))
