@@ -11,6 +11,7 @@ from warmprefix import Usage
 from warmprefix_cli.running import estimate
 from warmprefix_cli.running.estimate_lines import estimate_lines
 from warmprefix_optimize import Estimate
+from warmprefix_prices import Prices
 
 PROGRAM = """
 import sys
@@ -79,5 +80,5 @@ def test_the_line_says_only_what_is_known(tmp_path, monkeypatch, requests, expec
         monkeypatch.setattr(estimate.os, "getpid", lambda process=process: process)
         estimate._note(str(tmp_path), "--optimize", Estimate("anthropic", model, 1.79e9, usage(), optimized))
     monkeypatch.undo()
-    [line] = estimate_lines(str(tmp_path))
+    [line] = estimate_lines(str(tmp_path), Prices())
     assert expected in line

@@ -7,6 +7,7 @@ from explain.traffic import MARK, MARKED_APIS, RULES, lines, request
 from warmprefix_cli.explain_command import print_explanation
 from warmprefix_cli.explaining.causes import CAUSES
 from warmprefix_optimize import optimize
+from warmprefix_prices import Prices
 from warmprefix_record import watch
 
 each_api = pytest.mark.parametrize("api", MARKED_APIS)
@@ -20,7 +21,7 @@ def printed(emulator, tmp_path, capsys):
         for path, body in requests:
             emulator.advance(1)
             client.post(path, json=body).raise_for_status()
-        print_explanation(tmp_path / "log", optimized=True, pinned=False)
+        print_explanation(tmp_path / "log", Prices(), optimized=True, pinned=False)
         return " ".join(capsys.readouterr().err.split())
 
     return printed

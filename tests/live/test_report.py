@@ -156,10 +156,11 @@ def test_nothing_is_blamed_on_a_request_that_began_later(emulator, log):
 
 
 def test_a_write_that_was_read_before_its_reply_ended_is_not_in_vain(emulator, log):
-    requests = [request("anthropic", [RULES, lines(job, 200), MARK], f"Task {n}.") for job in "abcd" for n in (0, 1)]
+    jobs = [lines(job, 400).replace("ahead", job) for job in "abcd"]
+    requests = [request("anthropic", [job, MARK], f"Task {job[0]}{n}.") for job in jobs for n in (0, 1)]
     records = record(emulator, log, requests)
     records[::2], records[1::2] = records[1::2], records[::2]
-    assert "write_unread" not in metrics(fed(records))["lost_requests"]
+    assert as_json(fed(records))["causes"] == explain(log)["causes"] == []
 
 
 @pytest.mark.parametrize("fault", ["no_marker", "provider_miss"])
@@ -199,6 +200,23 @@ def test_requests_without_a_record(emulator, log):
     assert (cost["paid"], cost["paid_at_least"]) == (None, paid)
     assert printed(live).count("3 requests that failed with 401; 1 request that could not be read.") == 1
     assert f"≥ ${paid:.4f}" in live.page(EXPORTS).html
+
+
+@pytest.mark.parametrize("lack", ["usage", "cache figures", "price"])
+def test_what_is_unknown_is_not_shown_as_zero(emulator, log, lack):
+    records = record(emulator, log, [*chat("Ann", 2), step("Ann", 2, f"Noon.\n{RULES}")])
+    for call in records:
+        if lack == "usage":
+            call.usage = Usage(input_observed=False, output_observed=False)
+        elif lack == "cache figures":
+            call.reports_cache = False
+        else:
+            call.model = "own"
+    live = fed(records)
+    shown = re.sub("<.*?>", "", live.page(EXPORTS).html)
+    assert "Paidunknown" in shown
+    assert "unknown paid" in shown
+    assert metrics(live)["unpriced_requests"] == {"": 3}
 
 
 def usage(read=0, written=0):

@@ -68,9 +68,9 @@ def explain(
         raise typer.Exit(1)
 
 
-def print_explanation(log: Path, prices: Prices | None = None, *, optimized: bool, pinned: bool) -> list[CauseTotal]:
+def print_explanation(log: Path, prices: Prices, *, optimized: bool, pinned: bool) -> list[CauseTotal]:
     """Print the report on a log to stderr, and return its causes. Raises `InputError` if it has no request."""
-    with _open_report(find_logs([log]), "", prices or Prices(), _Skips(), optimized=optimized, pinned=pinned) as report:
+    with _open_report(find_logs([log]), "", prices, _Skips(), optimized=optimized, pinned=pinned) as report:
         print_report(report, err)
         return report.causes
 

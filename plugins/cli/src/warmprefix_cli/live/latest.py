@@ -6,7 +6,7 @@ from ..explaining.causes import CAUSES
 from ..explaining.report import Priced, Report
 from ..output.markup import sentence, text
 from ..output.sections import fix_for, quotation
-from ..output.wording import count, where
+from ..output.wording import ADD_BODIES, count, where
 from ..terminal import dollars
 from .times import time_tag
 
@@ -24,7 +24,7 @@ def latest(miss: Priced | None, report: Report, *, has_bodies: bool) -> str:
     if since:
         footer.append(f"No loss was found in the {count(since, 'request')} since.")
     if not has_bodies and miss.finding.prefix_break:
-        footer.append("Add --bodies to see the text that changed.")
+        footer.append(ADD_BODIES)
     return _card("missed", content, sentence(" ".join(footer)))
 
 

@@ -12,7 +12,7 @@ from ..logs.entries import Entry, LeftOut, LoggedCall, Record
 from ..output.as_json import json_parts
 from ..output.saving_line import saving_line
 from ..output.text import print_report
-from ..output.wording import left_out
+from ..output.wording import ADD_BODIES, left_out
 from ..running.estimate import OPTIMIZE, PIN_SYSTEM
 from .metrics import Counters, metrics_of
 from .page import live_page
@@ -88,7 +88,7 @@ class LiveReport:
         print_report(report, console)
         lines = []
         if not self._has_bodies and any(total.worst_loss.at for total in report.causes):
-            lines.append("Add --bodies to see the text that changed.")
+            lines.append(ADD_BODIES)
         if self._saving.requests:
             lines.append(saving_line(self._flag, self._saving, was_on=report.optimized))
         if lines:

@@ -7,6 +7,7 @@ from ..explaining.report import Report
 from ..explaining.totals import CauseTotal, Totals
 from ..terminal import dollars
 
+ADD_BODIES = "Add --bodies to see the text that changed."
 _MAX_NAMES = 5
 
 

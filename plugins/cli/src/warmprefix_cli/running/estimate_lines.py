@@ -7,9 +7,8 @@ from ..output.saving_line import saving_line
 from .estimate import OPTIMIZE, PIN_SYSTEM, read_saving
 
 
-def estimate_lines(run_folder: str, prices: Prices | None = None) -> list[str]:
+def estimate_lines(run_folder: str, prices: Prices) -> list[str]:
     """Pinning has a price, so it is named only where it would have saved more."""
-    prices = prices or Prices()
     optimized, pinned = (read_saving(run_folder, flag, prices) for flag in (OPTIMIZE, PIN_SYSTEM))
     lines = [saving_line(OPTIMIZE, optimized)] if optimized.requests else []
     if pinned.beats(optimized) and pinned.beats(Saving()):
