@@ -22,8 +22,8 @@ from warmprefix_testing import Emulator
 
 emulator = Emulator(respond=lambda _: CALL)
 agent = Agent({api!r}, emulator.client({api!r}), model={model!r})
-for step in range(8):
-    agent.step({system}, ["edit", "grep", "read"][:: {order}], result=f"Line {{step}}.\\n" * 300)
+for step in range(8):  # Each adds more than a server may round away, since no smaller gain is claimed.
+    agent.step({system}, ["edit", "grep", "read"][:: {order}], result=f"Line {{step}}.\\n" * 500)
 """
 
 

@@ -1,6 +1,7 @@
 """Comparing a request with an earlier one: what the cache can share, and which differences are faults."""
 
 from bisect import bisect_left
+from functools import lru_cache
 from typing import NamedTuple
 
 from warmprefix_record import Piece
@@ -104,6 +105,7 @@ def has_inner_marker(seen: Seen, position: int) -> bool:
     return is_marked and any((text.start, text.end) == (position, position + 1) for text in seen.uncut)
 
 
+@lru_cache(maxsize=2)  # Each pair is asked for twice.
 def _cut_alike(seen: Seen, other: Seen) -> _View:
     """Each text that both requests have is one piece, and notes are left out."""
     if not seen.uncut:
@@ -117,7 +119,7 @@ def _cut_alike(seen: Seen, other: Seen) -> _View:
     numbers = {piece.index for piece in seen.messages}
     gone = sorted(numbers - {piece.index for _, piece in kept if piece.section == "messages"})
     for count, (position, piece) in enumerate(kept if gone else ()):
-        if piece.section == "messages":
+        if piece.index > gone[0] and piece.section == "messages":
             kept[count] = position, piece._replace(index=piece.index - bisect_left(gone, piece.index))
     return _View.of(kept, len(seen.pieces))
 
