@@ -134,6 +134,24 @@ list(boto3.client("bedrock-runtime").converse_stream(modelId="amazon.nova-lite-v
     assert len(Path("requests.jsonl").read_text().splitlines()) == 4
 
 
+def test_a_program_runs_behind_the_proxy():
+    Path(".env").write_text("ANTHROPIC_API_KEY=dummy")
+    program = """
+import os, urllib.request
+import anthropic
+
+client = anthropic.Anthropic()
+with client.messages.stream(model="claude-opus-5-5", max_tokens=9, messages=[dict(role="user", content="Hi")]) as stream:
+    stream.until_done()
+proxy = os.environ["ANTHROPIC_BASE_URL"].removesuffix("/anthropic")
+for path in ("/", "/metrics"):
+    print(urllib.request.urlopen(proxy + path).read().decode())
+"""
+    printed = command("run", "--optimize", "--", sys.executable, "-c", program)
+    assert "Latest miss" in printed
+    assert "warmprefix_requests_total 1.0" in printed
+
+
 def test_the_command_explains_a_log(tmp_path):
     for model in MODELS:
         chat = start(model, plugins=[Recorder("events.jsonl")])

@@ -25,6 +25,7 @@ from .options import (
     prepare_log,
     read_prices,
 )
+from .output.wording import ADD_BODIES
 from .proxying import run_behind_proxy
 from .running.child import Job, Kind
 from .running.estimate_lines import estimate_lines
@@ -148,7 +149,7 @@ def _report(log: Path, job: Job, prices: Prices) -> None:
     causes = print_explanation(log, prices, optimized=job.optimize, pinned=job.pin_system)
     lines = estimate_lines(job.folder, prices)
     if not job.bodies and any(total.worst_loss.at for total in causes):
-        lines.insert(0, "Add --bodies to see the text that changed.")
+        lines.insert(0, ADD_BODIES)
     if unseen:
         lines.insert(0, unseen)
     if lines:
