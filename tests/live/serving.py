@@ -30,6 +30,9 @@ class Served:
         """Each is a path and a body for Anthropic. Gives their statuses."""
         return [self._client.post(f"/anthropic{path}", json=body).status_code for path, body in requests]
 
+    def get(self, path):
+        return self._client.get(path)
+
     def stop(self):
         self._client.close()
         self._process.terminate()

@@ -258,3 +258,16 @@ def test_counters_never_fall_and_end_at_the_emulators_counts(emulator, log, smal
     assert now["warmprefix_paid_dollars"] == pytest.approx(whole["cost"]["paid"])
     assert now["warmprefix_without_caching_dollars"] == pytest.approx(whole["cost"]["without_caching"])
     assert metrics(live)["lost_dollars"] == {cause["cause"]: cause["lost_cost"] for cause in whole["causes"]}
+
+
+def test_a_model_is_priced_as_the_one_that_the_configuration_says_it_is_like(serve, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text(f"models: {{claude-house: {{like: {CLAUDE}}}}}")
+    served = serve(f"--config={config}")
+    paid = []
+    for model in (CLAUDE, "claude-house"):
+        path, body = step(model[-1], 0, marked=False)
+        assert served.send((path, body | {"model": model})) == [200]
+        paid.append(served.get("/report.json").json()["requests"][-1]["paid"])
+    assert paid[0] == paid[1] > 0
+    assert "unknown" not in served.get("/").text

@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warmprefix import Config
+
 from .options import Watching, prepare_log
 from .providers import missing_packages
 from .running.waiting import run_to_end
@@ -39,7 +41,7 @@ def require_proxy() -> None:
         ) from None
 
 
-def open_proxy(watching: Watching, **settings: Any) -> tuple["Proxy", "LiveReport"]:
+def open_proxy(watching: Watching, config: Config | None = None, **settings: Any) -> tuple["Proxy", "LiveReport"]:
     """It listens, and does not serve yet."""
     from warmprefix_proxy import Proxy, Settings
 
@@ -47,12 +49,13 @@ def open_proxy(watching: Watching, **settings: Any) -> tuple["Proxy", "LiveRepor
 
     if watching.log:
         prepare_log(watching.log.expanduser())
-    report = LiveReport(watching.prices, optimized=watching.optimize, pinned=watching.pin_system)
+    report = LiveReport(watching.prices, config, optimized=watching.optimize, pinned=watching.pin_system)
     whole = Settings(
         optimize=watching.optimize,
         pin_system=watching.pin_system,
         log=watching.log,
         bodies=watching.bodies,
+        config=config,
         token=os.environ.get("WARMPREFIX_TOKEN", "").strip(),
         **settings,
     )

@@ -22,11 +22,11 @@ class Saving:
     unpriced_tokens: int = 0
     """How many more of those requests' tokens would have been read from the cache."""
 
-    def add(self, estimate: Estimate, prices: "Prices") -> None:
+    def add(self, estimate: Estimate, prices: "Prices", like: str | None = None) -> None:
         model = f"{estimate.api}:{estimate.model}"
         usages = (estimate.usage, estimate.optimized)
         without_output = (usage.model_copy(update={"output_tokens": 0}) for usage in usages)
-        paid, optimized = (prices.charge(usage, model, estimate.time) for usage in without_output)
+        paid, optimized = (prices.charge(usage, model, estimate.time, like=like) for usage in without_output)
         self.requests += 1
         if paid.unpriced or optimized.unpriced or not estimate.usage.input_observed:
             self.unpriced_requests += 1

@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from warmprefix import Config
 from warmprefix_optimize import Estimate
 from warmprefix_prices import Prices
 from warmprefix_proxy import Metric, Page
@@ -26,8 +27,9 @@ _OTHER_REASON = "failed in other ways"
 class LiveReport:
     """A `warmprefix_proxy.Report` of bounded size. Its totals stay true when old requests are forgotten."""
 
-    def __init__(self, prices: Prices, *, optimized: bool, pinned: bool) -> None:
+    def __init__(self, prices: Prices, config: Config | None = None, *, optimized: bool, pinned: bool) -> None:
         self._prices = prices
+        self._config = config
         self._window = Window(prices, optimized=optimized, pinned=pinned)
         self._flag = PIN_SYSTEM if pinned else OPTIMIZE
         self._saving = Saving(processes=1)
@@ -51,11 +53,11 @@ class LiveReport:
             return
         if record.body is not None:
             self._has_bodies = True
-        self._add(LoggedCall(record))
+        self._add(LoggedCall(record), self._like(record.model))
 
     def add_estimate(self, estimate: Estimate) -> None:
         self._page = None
-        self._saving.add(estimate, self._prices)
+        self._saving.add(estimate, self._prices, self._like(estimate.model))
 
     def add_unseen(self, reason: str, *, may_be_billed: bool) -> None:
         reasons = self._window.past.left_out
@@ -94,9 +96,12 @@ class LiveReport:
         if lines:
             console.print("\n" + "\n".join(lines), soft_wrap=True)
 
-    def _add(self, record: Record) -> None:
+    def _like(self, model: str) -> str | None:
+        return self._config.facts_of(model).get("like") if self._config else None
+
+    def _add(self, record: Record, like: str | None = None) -> None:
         self._view = self._json = self._page = None
-        priced = self._window.add(Entry("", 0, record))
+        priced = self._window.add(Entry("", 0, record), like)
         if priced:
             self._counters.add(priced)
 

@@ -47,13 +47,15 @@ class Window:
         self._reader = Reader(self.past, prices, _LIMITS)
         self._kept: list[_Kept] = []
 
-    def add(self, entry: Entry) -> Priced | None:
-        """Gives the request as it is first judged, if the entry is one."""
+    def add(self, entry: Entry, like: str | None = None) -> Priced | None:
+        """Gives the request as it is first judged, if the entry is one. `like` names a model to price it by."""
         judged = self._reader.read(entry)
         if len(self.past.totals.models) > _MOST_MODELS:
             self.past.totals.limit_names(_MOST_MODELS)
         if judged is None:
             return None
+        for finding in filter(None, judged):
+            finding.like = like
         priced = Priced.of(judged.finding, self._prices)
         self._kept.append(_Kept(judged, priced))
         if len(self._kept) >= _KEPT + _FORGOTTEN_AT_ONCE:
