@@ -135,13 +135,12 @@ list(boto3.client("bedrock-runtime").converse_stream(modelId="amazon.nova-lite-v
 
 
 def test_a_program_runs_behind_the_proxy():
-    Path(".env").write_text("ANTHROPIC_API_KEY=dummy")
     program = """
 import os, urllib.request
 import anthropic
 
-client = anthropic.Anthropic()
-with client.messages.stream(model="claude-opus-5-5", max_tokens=9, messages=[dict(role="user", content="Hi")]) as stream:
+messages = [dict(role="user", content="Hi")]
+with anthropic.Anthropic().messages.stream(model="claude-opus-5-5", max_tokens=9, messages=messages) as stream:
     stream.until_done()
 proxy = os.environ["ANTHROPIC_BASE_URL"].removesuffix("/anthropic")
 for path in ("/", "/metrics"):

@@ -1,11 +1,14 @@
 """What `optimize` says that it saved, against the same run without it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from optimize.agents import APIS, Agent
 from support import RULES
 from warmprefix.toolkit import reset_memory
 from warmprefix_optimize import estimate, optimize
+from warmprefix_testing import Emulator
 
 OWN_MARKER = {"cache_control": {"type": "ephemeral"}}
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -72,6 +75,27 @@ def test_the_callers_own_markers_get_their_credit(emulator, marker, pause, saves
 
 def test_a_marker_on_the_system_text_alone(emulator):
     assert check(emulator, "anthropic", lambda _: [{"type": "text", "text": RULES} | OWN_MARKER]) > 0.1
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_waiting_for_a_twin_saves_only_where_the_cache_was_cold(is_warm):
+    emulator, told = Emulator(latency=0.3), []
+    system = [{"type": "text", "text": RULES} | OWN_MARKER]
+
+    def fan_out(client):
+        def ask(number):
+            messages = [{"role": "user", "content": f"Question {number}"}]
+            client.messages.create(model="claude-opus-5-5", max_tokens=9, system=system, messages=messages)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(ask, range(4)))
+
+    if is_warm:
+        fan_out(emulator.client("anthropic"))
+    fan_out(optimize(emulator.client("anthropic"), on_estimate=told.append))
+    assert sum(each.optimized.cached_input_tokens > 0 for each in told) == (4 if is_warm else 3)
+    assert sum(each.usage.cached_input_tokens > 0 for each in told) == (4 if is_warm else 0)
+    assert sum(each.usage.cache_creation_input_tokens > 1000 for each in told) == (0 if is_warm else 4)
 
 
 @pytest.mark.parametrize("api", ["openai-chat", "gemini"])

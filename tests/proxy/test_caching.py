@@ -46,7 +46,7 @@ def test_a_conversations_requests_are_recorded_and_never_rewritten(start, emulat
 
     assert proxied[0] == direct[0]
     assert len(proxied[1]) == len(direct[1])  # The reply's ids differ.
-    assert MANAGED_HEADER not in emulated.exchanges[-1].headers
+    assert emulated.exchanges[-1].headers[MANAGED_HEADER] == "1"  # The upstream may be another proxy of ours.
     until(lambda: len(report.records) == 2)
     counts = [(each.input_tokens, each.cached_tokens, each.output_tokens) for each in emulated.exchanges[-2:]]
     logged = [read_record(json.loads(line)) for line in (tmp_path / "log").read_text().splitlines()]

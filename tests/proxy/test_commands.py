@@ -139,7 +139,14 @@ def test_requests_that_failed_are_told_of(emulated):
 
 
 @pytest.mark.parametrize(
-    ("command", "status"), [(["sh", "-c", "kill -TERM $$"], 143), (["no-such"], 127), (["./a.js"], 126)]
+    ("command", "status"),
+    [
+        (["sh", "-c", "kill -TERM $$"], 143),
+        (["sh", "-c", "kill -INT $$"], 130),
+        (["no-such"], 127),
+        (["./a.js"], 126),
+        (["./" + "long " * 100], 126),
+    ],
 )
 def test_a_program_that_is_killed_or_cannot_start(upstream, command, status):
     Path("a.js").touch()
@@ -172,6 +179,37 @@ def test_a_signal_reaches_the_program_once_and_it_is_served_to_its_end(upstream,
         send(process.pid, number)
         assert process.communicate(timeout=PATIENCE)[0] == f"caught [{number:d}] 200 end\n"
         assert process.returncode == 0
+
+
+def test_ctrl_c_stops_a_script_that_would_start_another_run(upstream):
+    run = [WARMPREFIX, "run", *routes(upstream.url), "--", "sh", "-c", "echo ready; exec sleep 60"]
+    with started("bash", "-c", '"$@"; echo next', "bash", *run) as process:
+        assert process.stdout.readline() == "ready\n"
+        os.killpg(process.pid, signal.SIGINT)
+        output, errors = process.communicate(timeout=PATIENCE)
+    assert (output, "saw no model request" in errors) == ("", True)
+
+
+def test_a_low_limit_on_open_files_holds_for_the_program_alone(upstream):
+    program = """
+import os, resource, socket
+from urllib.parse import urlsplit
+
+print(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+address = "127.0.0.1", urlsplit(os.environ["OPENAI_BASE_URL"]).port
+connections = [socket.create_connection(address) for _ in range(50)]
+for each in connections:
+    each.sendall(b"GET /openai/models HTTP/1.1\\r\\nhost: localhost\\r\\n\\r\\n")
+print({each.recv(12).decode() for each in connections})
+"""
+    limited = ["sh", "-c", 'ulimit -Sn 64; exec "$@"', "sh", WARMPREFIX, "run", *routes(upstream.url), *python(program)]
+    assert subprocess.check_output(limited, text=True, timeout=120) == "64\n{'HTTP/1.1 200'}\n"
+
+
+def test_certificates_that_cannot_be_loaded_are_named(upstream, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    done = warmprefix("run", *routes(upstream.url), "--", "true")
+    assert (done.returncode, "Check SSL_CERT_FILE" in done.stderr) == (2, True)
 
 
 def test_the_terminal_is_the_programs_and_ctrl_c_comes_once(upstream):

@@ -1,9 +1,12 @@
 """Each of a program's keys goes where it would have gone without the proxy."""
 
+import os
+
 import pytest
 
 from warmprefix import ConfigError
 from warmprefix_proxy import Redirection, read_upstreams
+from warmprefix_proxy._refusal import Refusal
 
 PROXY = "http://127.0.0.1:1"
 MAKERS = {
@@ -65,7 +68,15 @@ def test_a_variable_that_is_no_url_is_named(dotenv):
 
 @pytest.mark.parametrize("variable", [*MAKERS, "ANTHROPIC_API_BASE", "OPENAI_API_BASE"])
 @pytest.mark.parametrize(
-    "line", ["{}=http://localhost:9", "\ufeff{}=http://localhost:9\r\n", "A=1\nexport {} = 'http://localhost:9' # mine"]
+    "line",
+    [
+        "{}=http://localhost:9",
+        "\ufeff{}=http://localhost:9\r\n",
+        "A=1\nexport {} = 'http://localhost:9' # mine",
+        "{}: http://localhost:9",
+        'A="open\n{}=http://localhost:9\nB="x"',
+        "{}=${{GATEWAY}}/v1",
+    ],
 )
 def test_an_upstream_that_only_dotenv_names_is_refused(dotenv, variable, line):
     dotenv.write_text(line.format(variable), encoding="utf-8", newline="")
@@ -81,11 +92,50 @@ def test_an_argument_stands_in_for_dotenv(dotenv, variable):
 
 
 @pytest.mark.parametrize(
-    "text", ["# OPENAI_BASE_URL=http://a", "OPENAI_BASE_URL=", "OPENAI_BASE_URL=https://api.openai.com/v1/"]
+    "text",
+    [
+        b"# OPENAI_BASE_URL=http://a",
+        b"OPENAI_BASE_URL=\nA=1",
+        b'OPENAI_BASE_URL="" # none',
+        b"OPENAI_BASE_URL=https://api.openai.com/v1/",
+        b"# caf\xe9",
+    ],
 )
 def test_a_dotenv_that_names_no_other_upstream(dotenv, text):
-    dotenv.write_text(text)
+    dotenv.write_bytes(text)
     assert destinations(dotenv) == MAKERS
+
+
+def test_a_dotenv_that_is_a_pipe_is_not_read(dotenv):
+    os.mkfifo(dotenv)
+    with pytest.raises(ConfigError, match="is a pipe"):
+        destinations(dotenv)
+    assert destinations(dotenv, **MAKERS) == MAKERS
+
+
+def test_litellms_url_is_not_asked_for_as_an_upstream(dotenv):
+    dotenv.write_text("GEMINI_API_BASE=http://localhost:9/v1beta")
+    with pytest.raises(ConfigError, match=r"Export it\.$"):
+        destinations(dotenv)
+
+
+@pytest.mark.parametrize("variable", ["AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY"])
+def test_an_azure_client_is_not_led_to_openai(dotenv, variable):
+    exported = Redirection({variable: "set"}, {}, dotenv)
+    dotenv.write_text(f"{variable}=set")
+    for redirection in (exported, Redirection({}, {}, dotenv)):
+        assert "OPENAI_BASE_URL" not in redirection.environment(PROXY)
+        assert "--upstream openai=" in redirection.remarks[0]
+    assert destinations(dotenv, "openai=http://localhost:8")["OPENAI_BASE_URL"] == "http://localhost:8"
+    assert destinations(dotenv, OPENAI_BASE_URL="http://localhost:8")["OPENAI_BASE_URL"] == "http://localhost:8"
+
+
+def test_no_url_at_openai_is_made_for_a_request_to_azure(dotenv):
+    upstreams = Redirection({}, read_upstreams(["azure=http://localhost:8"]), dotenv).upstreams
+    request = b"/deployments/a/chat/completions", b"api-version=1"
+    assert upstreams["azure"].url_for(*request).port == 8
+    with pytest.raises(Refusal, match="for Azure"):
+        upstreams["openai"].url_for(*request)
 
 
 def test_a_dotenv_that_is_a_folder_or_not_utf8(dotenv):

@@ -67,7 +67,7 @@ def test_one_callers_cookie_never_reaches_another(start, upstream):
     client.cookies.clear()
     client.post(MESSAGES, json=question())
     assert upstream.received[1].header("cookie") is None
-    assert not any(each.cookies for each in client.proxy._app.relay._clients.values())
+    assert not client.proxy._app.relay._clients["anthropic"].intercepted.cookies
 
 
 @each_mode
@@ -251,3 +251,20 @@ def test_the_environments_http_proxy_is_used_but_not_for_loopback(start, upstrea
     client.get("/far/models")
     client.get("/openai/models")
     assert [each.target for each in upstream.received] == ["http://gateway.invalid/v1/models", "/v1/models"]
+
+
+@pytest.mark.parametrize("path", ["/openai/embeddings", "/anthropic/v1/messages"])
+def test_a_refusal_that_only_the_caller_can_unpack_keeps_its_encoding(start, upstream, path):
+    upstream.answer = reply(b"packed", 400, ["content-encoding: br"])
+    with start(upstream.url).stream("POST", path, json=question()) as response:
+        assert (response.headers["content-encoding"], b"".join(response.iter_raw())) == ("br", b"packed")
+
+
+def test_an_upload_to_gemini_goes_on_through_its_route(start, upstream):
+    client = start(upstream.url)
+    for given, expected in (
+        (f"{upstream.url}/upload/v1beta/files?id=1", f"{client.url}/gemini/upload/v1beta/files?id=1"),
+        ("http://localhost:9/upload", "http://localhost:9/upload"),
+    ):
+        upstream.answer = reply(b"", headers=[f"x-goog-upload-url: {given}"])
+        assert client.post("/gemini/upload/v1beta/files").headers["x-goog-upload-url"] == expected

@@ -1,5 +1,6 @@
 """Starting the proxy, which is a package of its own, and running a command behind it."""
 
+import errno
 import gc
 import os
 import sys
@@ -12,7 +13,7 @@ from warmprefix import Config
 
 from .options import Watching, prepare_log
 from .providers import missing_packages
-from .running.waiting import run_to_end
+from .running.waiting import Ending, run_to_end
 from .terminal import InputError, err, printable
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def describe(proxy: "Proxy") -> None:
         err.print(f"warmprefix: without {', '.join(unread)}, requests to those APIs pass unseen.")
     if proxy.page_url is None:
         err.print("warmprefix: the page, the report and the metrics are off. Set WARMPREFIX_TOKEN to see them.")
-    elif settings.token in proxy.page_url:
+    elif not settings.token or "?token=" in proxy.page_url:
         err.print(f"warmprefix: the live page is at {proxy.page_url}")
     else:
         err.print(f"warmprefix: the live page is at {proxy.page_url}?token=TOKEN, with that of WARMPREFIX_TOKEN.")
@@ -94,8 +95,7 @@ def allow_many_connections() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def run_behind_proxy(command: list[str], upstreams: list[str], watching: Watching) -> int:
-    """Gives the command's exit status."""
+def run_behind_proxy(command: list[str], upstreams: list[str], watching: Watching) -> Ending:
     require_proxy()
     from warmprefix_proxy import Redirection, read_upstreams
 
@@ -103,11 +103,15 @@ def run_behind_proxy(command: list[str], upstreams: list[str], watching: Watchin
     proxy, report = open_proxy(watching, upstreams=redirection.upstreams)
     with proxy:
         describe(proxy)
+        for remark in redirection.remarks:
+            err.print(f"warmprefix: {remark}")
         try:
-            status = run_to_end(command, redirection.environment(proxy.url))
+            # The limit is raised only after the start, so that the program keeps its own.
+            ending = run_to_end(command, redirection.environment(proxy.url), on_start=allow_many_connections)
         except OSError as error:
-            err.print(printable(f"Error: Cannot run {command[0]}: {error.strerror}."))
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+            hint = " Begin a script with #!, or name what runs it." if error.errno == errno.ENOEXEC else ""
+            err.print(printable(f"Error: Cannot run {command[0]}: {error.strerror}.{hint}"))
+            return Ending(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE)
 
     with suppress(OSError):  # The terminal has gone. The status is still the program's.
         err.print()
@@ -115,4 +119,4 @@ def run_behind_proxy(command: list[str], upstreams: list[str], watching: Watchin
             report.print(err)
         else:
             err.print(report.unseen_line() or _NO_REQUESTS)
-    return status
+    return ending

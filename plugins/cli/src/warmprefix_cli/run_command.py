@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,7 +30,7 @@ from .proxying import run_behind_proxy
 from .running.child import Job, Kind
 from .running.estimate_lines import estimate_lines
 from .running.unseen import unseen_line
-from .running.waiting import run_to_end
+from .running.waiting import Ending, run_to_end
 from .terminal import InputError, err, printable
 
 _SCRATCH = "this-run"
@@ -77,12 +77,12 @@ def run(
     """
     watching = Watching(optimize or pin_system, pin_system, log, bodies, read_prices(prices))
     if context.meta[_HAS_SEPARATOR] and not is_module and not _is_python_file(script):
-        status = run_behind_proxy([script, *(arguments or [])], upstreams or [], watching)
+        ending = run_behind_proxy([script, *(arguments or [])], upstreams or [], watching)
     elif upstreams:
         raise InputError("--upstream is for the proxy. Put a whole command after --, such as: -- python agent.py")
     else:
-        status = _run_python(script, "module" if is_module else _kind_of(script), arguments or [], watching)
-    raise typer.Exit(status)
+        ending = _run_python(script, "module" if is_module else _kind_of(script), arguments or [], watching)
+    ending.pass_on()
 
 
 def _is_python_file(script: str) -> bool:
@@ -90,10 +90,12 @@ def _is_python_file(script: str) -> bool:
     path = Path(script)
     if path.suffix in _PYTHON_SUFFIXES:
         return True
-    return not shutil.which(script) and ((path.is_file() and not path.suffix) or (path / "__main__.py").is_file())
+    with suppress(OSError):  # A whole command in quotes may be too long for a file's name.
+        return not shutil.which(script) and ((path.is_file() and not path.suffix) or (path / "__main__.py").is_file())
+    return False
 
 
-def _run_python(script: str, kind: Kind, arguments: list[str], watching: Watching) -> int:
+def _run_python(script: str, kind: Kind, arguments: list[str], watching: Watching) -> Ending:
     log = watching.log
     with tempfile.TemporaryDirectory(prefix="warmprefix-") as temporary:
         folder = Path(temporary, "running")
@@ -102,7 +104,7 @@ def _run_python(script: str, kind: Kind, arguments: list[str], watching: Watchin
         path = log.expanduser().absolute() if log else scratch
         earlier_bytes = prepare_log(path)
         job = Job(script, kind, str(folder), str(path), watching.bodies, watching.optimize, watching.pin_system)
-        status = run_to_end(job.command(arguments))
+        ending = run_to_end(job.command(arguments))
         try:
             # Workers that outlive the program lose their way to the folder, so none writes while it is deleted.
             ended = folder.rename(Path(temporary, "ended"))
@@ -111,7 +113,7 @@ def _run_python(script: str, kind: Kind, arguments: list[str], watching: Watchin
                 _report(requests, job._replace(folder=str(ended)), watching.prices)
         except (WarmprefixError, OSError) as error:
             err.print(f"There is no report: {printable(error)}")  # The status is still the program's.
-    return status
+    return ending
 
 
 def _kind_of(script: str) -> Kind:

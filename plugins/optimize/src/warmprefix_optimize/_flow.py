@@ -55,14 +55,16 @@ def flow(
         seconds = Twin.patience(options.config, request.timeout)
         with failing_open():
             twin = rewrite.caching.twin() if seconds else None
+        has_waited = False
         if twin and twin.must_wait:
+            has_waited = True
             yield _Wait(twin, seconds)
         response: HttpResponse = yield rewrite.request
         for _ in range(_MOST_RETRIES):
             if not rewrite.drop_refused(response):
                 break
             response = yield rewrite.request
-        rewrite.settle(response)
+        rewrite.settle(response, has_waited=has_waited)
         if twin:
             twin.release(cached=response.ok)
     except BaseException:
@@ -142,14 +144,14 @@ class _Rewrite:
             return self._body != refused_body
         return False
 
-    def settle(self, response: HttpResponse) -> None:
+    def settle(self, response: HttpResponse, *, has_waited: bool) -> None:
         """Learn from the last answer to a rewritten request."""
         with failing_open():
             if not response.ok:
                 self.caching.failed()
                 return
             self.caching.taken()
-            on_events = self._baseline.taken(self.caching) if self._baseline else None
+            on_events = self._baseline.taken(self.caching, has_waited=has_waited) if self._baseline else None
             self.caching.follow(response, on_events, was_sent=True)
             _failures.pop(self._target.owner)
             for feature in self._dropped:

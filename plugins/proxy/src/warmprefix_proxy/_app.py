@@ -1,6 +1,7 @@
 """The proxy's own paths, who may see them, and the way on to the relay."""
 
 import hashlib
+import logging
 import secrets
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
+from ._headers import own_url
 from ._metrics import Metrics
 from ._redirection import export_lines
 from ._refusal import Refusal
@@ -19,6 +21,8 @@ from ._relay import Relay
 from ._report import Report
 from ._settings import Settings
 from ._upstreams import is_loopback
+
+logger = logging.getLogger("warmprefix.proxy")
 
 _PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-content-type-options": "nosniff"}
 
@@ -47,10 +51,13 @@ class App:
             await self._router(scope, receive, send)
         except Refusal as refusal:
             await refusal.response()(scope, receive, send)
+        except Exception as error:
+            logger.warning("A request was dropped on a %s.", type(error).__name__)  # Its text may quote a key.
+            raise
 
     async def _page(self, request: Request) -> Response:
         self._check_token(request)
-        page = self._report.page(export_lines(str(request.base_url).rstrip("/")))
+        page = self._report.page(export_lines(own_url(request)))
         content = page.html.encode(errors="replace")
         tag = f'"{hashlib.sha256(content).hexdigest()[:32]}"'
         headers = _PRIVATE | {"etag": tag, "content-security-policy": page.policy}

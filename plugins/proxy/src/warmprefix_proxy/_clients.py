@@ -1,4 +1,4 @@
-"""The HTTP client of one upstream, with the interceptors on it. It adds nothing to a request, and keeps nothing."""
+"""The HTTP clients of one upstream, with and without the interceptors. They add nothing, and keep nothing."""
 
 import ssl
 from collections.abc import Callable
@@ -21,26 +21,47 @@ _CONNECT_SECONDS = 30
 _IDLE_CONNECTIONS = 20
 
 
-def make_client(
-    upstream: Upstream,
-    settings: Settings,
-    tls: ssl.SSLContext,
-    on_record: Callable[[Call | CacheChange], None],
-    on_estimate: Callable[[Estimate], None],
-) -> httpx2.AsyncClient:
+class Clients:
+    """They share their connections."""
+
+    def __init__(
+        self,
+        upstream: Upstream,
+        settings: Settings,
+        tls: ssl.SSLContext,
+        on_record: Callable[[Call | CacheChange], None],
+        on_estimate: Callable[[Estimate], None],
+    ) -> None:
+        self._transport = _make_transport(upstream, tls)
+        self.plain = self._client()
+        self.intercepted = watch(self._client(), settings.log, bodies=settings.bodies, on_record=on_record)
+        if settings.optimize or settings.pin_system:
+            optimize(self.intercepted, settings.pin_system, settings.config, on_estimate=on_estimate)
+        else:
+            estimate(self.intercepted, on_estimate, config=settings.config)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    def _client(self) -> httpx2.AsyncClient:
+        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        return httpx2.AsyncClient(transport=self._transport, cookies=no_cookies, trust_env=False)
+
+
+def make_tls() -> ssl.SSLContext:
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise ConfigError(f"Cannot load the certificates: {error.strerror}. Check SSL_CERT_FILE.") from None
+
+
+def _make_transport(upstream: Upstream, tls: ssl.SSLContext) -> "_Transport":
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=_IDLE_CONNECTIONS)
     try:
-        transport = _Transport(verify=tls, limits=limits, proxy=_outbound_proxy(upstream))
+        return _Transport(verify=tls, limits=limits, proxy=_outbound_proxy(upstream))
     except (ImportError, ValueError, httpx2.InvalidURL) as error:
         cause = error if isinstance(error, ImportError) else "Its URL is not valid."  # That may hold a password.
         raise ConfigError(f"The environment's HTTP proxy cannot be used for {upstream.address}. {cause}") from None
-
-    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-    client = httpx2.AsyncClient(transport=transport, cookies=no_cookies, trust_env=False)
-    watch(client, settings.log, bodies=settings.bodies, on_record=on_record)
-    if settings.optimize or settings.pin_system:
-        return optimize(client, settings.pin_system, settings.config, on_estimate=on_estimate)
-    return estimate(client, on_estimate, config=settings.config)
 
 
 def _outbound_proxy(upstream: Upstream) -> str | None:

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from starlette.datastructures import Headers
-
-from warmprefix.toolkit import MANAGED_HEADER
+from starlette.requests import Request
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -22,7 +21,7 @@ _OF_ONE_CONNECTION = {
     b"transfer-encoding",
     b"upgrade",
 }
-_FOR_THE_PROXY = (b"host", b"expect", MANAGED_HEADER.encode())
+_FOR_THE_PROXY = (b"host", b"expect")
 _SESSION_HEADERS = ("x-session-id", "session-id", "x-claude-code-session-id")
 _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
 
@@ -54,6 +53,12 @@ def _readable(accepted: bytes) -> bytes:
     if kept == offers:
         return accepted
     return ", ".join(kept or ["identity"]).encode("latin-1")
+
+
+def own_url(request: Request) -> str:
+    """By which this caller reaches the proxy, perhaps through an ingress that adds TLS."""
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+    return f"{scheme}://{request.url.netloc}"
 
 
 def session_of(headers: Headers) -> str | None:

@@ -1,11 +1,10 @@
 """The environment variables that send a program to the proxy, and where it would have gone without them."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
-
-from dotenv import dotenv_values
 
 from warmprefix import ConfigError
 
@@ -22,6 +21,8 @@ _VARIABLES = {
     "openai": _Variables("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "gemini": _Variables("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
 }
+_OF_AZURE = ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY")
+_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export )?[ \t'"]*(\w+)[ \t'"]*[=:][ \t'"`]*([^\s'"`#]+)""", re.MULTILINE)
 _HTTP_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
@@ -40,10 +41,16 @@ class Redirection:
         self._environment = environment
         self.upstreams = default_upstreams() | dict(given)
         """The routes that the proxy needs."""
+        self.remarks: list[str] = []
+        """What the user should be told."""
         self._paths: dict[str, str] = {}
+        self._dotenv = dotenv
+        self._in_dotenv = _read_dotenv(dotenv)
         for name, variables in _VARIABLES.items():
             self._redirect(name, variables, is_given=name in given)
-        self._check_dotenv(dotenv, given)
+            self._check_dotenv(name, variables, is_given=name in given)
+        if "openai" not in given:
+            self._leave_azure_alone()
 
     def _redirect(self, name: str, variables: _Variables, *, is_given: bool) -> None:
         sdk_url, litellm_url = (self._environment.get(variable, "").strip() for variable in variables)
@@ -61,20 +68,34 @@ class Redirection:
         elif name == "gemini" and (is_given or not sdk_url):
             self._paths[variables.of_litellm] = "gemini/v1beta"  # It does not read the SDK's variable.
 
-    def _check_dotenv(self, dotenv: Path, given: Mapping[str, Upstream]) -> None:
+    def _check_dotenv(self, name: str, variables: _Variables, *, is_given: bool) -> None:
         """A program that loads the file keeps a variable that is already set, so ours would win."""
-        values = _read_dotenv(dotenv)
-        for name, variables in _VARIABLES.items():
-            for variable in variables:
-                url = (values.get(variable) or "").strip().rstrip("/")
-                is_known = name in given or self._environment.get(variable) or url == str(self.upstreams[name])
-                if url and not is_known:
-                    raise ConfigError(
-                        f"{dotenv} sets {variable}, and the proxy's variables would hide that. "
-                        f"Export it, or give its URL as --upstream {name}=URL."
-                    )
-                if url and name in given:
-                    self._paths.setdefault(variable, name)
+        advice = f"Export it, or give its URL as --upstream {name}=URL."
+        # Reading a pipe might take its content from the program.
+        if self._dotenv.is_fifo() and not is_given and not self._environment.get(variables.of_sdk):
+            raise ConfigError(f"{self._dotenv} is a pipe, which may set {variables.of_sdk}. {advice}")
+
+        for variable in variables:
+            url = self._in_dotenv.get(variable, "").rstrip("/")
+            is_known = is_given or self._environment.get(variable) or url == str(self.upstreams[name])
+            if url and not is_known:
+                if variable == variables.of_litellm:
+                    advice = "Export it."  # Its URL may have more of the path than an upstream's.
+                raise ConfigError(
+                    f"{self._dotenv} sets {variable}, and the proxy's variables would hide that. {advice}"
+                )
+            if url and is_given:
+                self._paths.setdefault(variable, name)
+
+    def _leave_azure_alone(self) -> None:
+        """Node's Azure client prefers OpenAI's variable to its own, and would send its key to OpenAI."""
+        of_sdk = _VARIABLES["openai"].of_sdk
+        settings = {**self._in_dotenv, **self._environment}
+        if any(map(settings.get, _OF_AZURE)) and not settings.get(of_sdk) and self._paths.pop(of_sdk, None):
+            self.remarks.append(
+                f"{of_sdk} is left unset, since an Azure client would follow it. "
+                f"To see requests to OpenAI, add --upstream openai={self.upstreams['openai']}"
+            )
 
     def environment(self, proxy_url: str) -> dict[str, str]:
         """The program's whole environment."""
@@ -87,12 +108,14 @@ class Redirection:
         return {**self._environment, **changed}
 
 
-def _read_dotenv(path: Path) -> Mapping[str, str | None]:
+def _read_dotenv(path: Path) -> dict[str, str]:
+    """The first word of each value. Loaders disagree on `NAME: value` and on broken quotes, so a line stands alone."""
     if not path.is_file():  # A virtual environment often has this name.
         return {}
     try:
-        return dotenv_values(path, encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise ConfigError(f"Cannot read {path}, which may name an upstream: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"Cannot read {path}, which may name an upstream. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise ConfigError(f"Cannot read {path}, which may name an upstream. Save it as UTF-8.")
+    return dict(_ASSIGNMENT.findall(text))

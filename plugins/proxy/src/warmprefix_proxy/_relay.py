@@ -15,8 +15,17 @@ from warmprefix.toolkit import MANAGED_HEADER, Attempt, route_path, stored_cache
 from warmprefix_optimize import conversation
 from warmprefix_record import CacheChange, Call
 
-from ._clients import PACKED, make_client
-from ._headers import RawHeaders, accepting_what_we_read, end_to_end, for_upstream, session_of, timeout_of
+from ._clients import PACKED, Clients, make_tls
+from ._headers import (
+    READABLE_ENCODINGS,
+    RawHeaders,
+    accepting_what_we_read,
+    end_to_end,
+    for_upstream,
+    own_url,
+    session_of,
+    timeout_of,
+)
 from ._metrics import Metrics
 from ._refusal import Refusal
 from ._report import Report
@@ -27,6 +36,7 @@ from ._upstreams import Upstream
 logger = logging.getLogger("warmprefix.proxy")
 
 _CLIENT_LEFT = 499  # As nginx counts it.
+_UPLOAD_URL = b"x-goog-upload-url"
 _OF_A_PACKED_BODY = (b"content-encoding", b"content-length")
 
 
@@ -48,15 +58,15 @@ class Relay:
         self._upstreams = settings.upstreams
         self._report = report
         self._metrics = metrics
-        tls = httpx2.create_ssl_context()
+        tls = make_tls()
         self._clients = {
-            name: make_client(upstream, settings, tls, self._on_record, report.add_estimate)
+            name: Clients(upstream, settings, tls, self._on_record, report.add_estimate)
             for name, upstream in settings.upstreams.items()
         }
 
     async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
+        for clients in self._clients.values():
+            await clients.aclose()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -89,15 +99,18 @@ class Relay:
         outcome.upstream = upstream.name
         outcome.is_model_call = request.method == "POST" and route_path(url.path) is not None
         _refuse_what_cannot_pass(request)
+        clients = self._clients[upstream.name]
         if outcome.is_model_call or stored_cache_format(url.path):
+            client = clients.intercepted
             onward = _whole_request(request, url, await upload.read())
         else:
+            client = clients.plain
             content = upload if upload.has_body else await upload.read()
             onward = httpx2.Request(request.method, url, headers=for_upstream(request.headers), content=content)
 
         try:
             with _as_its_caller(request.headers):
-                reply = await self._clients[upstream.name].send(onward, stream=True)
+                reply = await client.send(onward, stream=True)
         except httpx2.RequestError as error:
             message = f"No reply from the upstream {upstream.name} at {upstream.address} ({_cause(error)})."
             logger.info(message)
@@ -105,7 +118,7 @@ class Relay:
 
         outcome.status = reply.status_code
         try:
-            await _pass_back(reply, send)
+            await _pass_back(reply, _headers_of(reply, upstream, request), send)
         except httpx2.RequestError as error:
             # A reply that is left unfinished makes the server drop the connection, so the client sees the cut.
             logger.info("The upstream %s at %s cut a reply (%s).", upstream.name, upstream.address, _cause(error))
@@ -166,21 +179,25 @@ def _as_its_caller(headers: Headers) -> ExitStack:
     return known
 
 
-async def _pass_back(reply: httpx2.Response, send: Send) -> None:
-    # An interceptor has read a refusal, and that unpacked it.
+async def _pass_back(reply: httpx2.Response, headers: RawHeaders, send: Send) -> None:
     content = reply.content if reply.is_closed else None
     async with aclosing(reply):
-        await send({"type": "http.response.start", "status": reply.status_code, "headers": _headers_of(reply, content)})
+        await send({"type": "http.response.start", "status": reply.status_code, "headers": headers})
         if content is None:
             async for chunk in reply.aiter_raw():
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
     await send({"type": "http.response.body", "body": content or b""})
 
 
-def _headers_of(reply: httpx2.Response, content: bytes | None) -> RawHeaders:
-    if content is None or "content-encoding" not in reply.headers:
-        return end_to_end(reply.headers.raw)
-    return [*end_to_end(reply.headers.raw, _OF_A_PACKED_BODY), (b"content-length", b"%d" % len(content))]
+def _headers_of(reply: httpx2.Response, upstream: Upstream, request: Request) -> RawHeaders:
+    headers = end_to_end(reply.headers.raw)
+    # An interceptor has read a refusal, and that unpacked it.
+    if reply.is_closed and reply.headers.get("content-encoding", "").lower() in READABLE_ENCODINGS:
+        headers = [*end_to_end(headers, _OF_A_PACKED_BODY), (b"content-length", b"%d" % len(reply.content))]
+    # Gemini's SDKs put their base URL's host into this address, but not its path.
+    return [
+        (name, upstream.through(own_url(request), value) if name == _UPLOAD_URL else value) for name, value in headers
+    ]
 
 
 def _cause(error: httpx2.RequestError) -> str:

@@ -21,6 +21,7 @@ from ._settings import Settings
 from ._upstreams import default_upstreams
 
 _BACKLOG = 2048
+_TICK_SECONDS = 0.1
 _KEEP_ALIVE_SECONDS = 650  # Longer than clients and balancers keep a connection, so that they are the ones to close.
 
 
@@ -83,10 +84,20 @@ class Proxy:
         self.wait()
 
     async def _serve(self) -> None:
+        serving = asyncio.create_task(self._server.serve([self._socket]))
         try:
-            await self._server.serve([self._socket])
+            while not serving.done():
+                await asyncio.wait([serving], timeout=_TICK_SECONDS)
+                if self._server.force_exit:
+                    self._cut_connections()
+            serving.result()
         finally:
             await self._app.relay.aclose()
+
+    def _cut_connections(self) -> None:
+        """From Python 3.12, uvicorn waits for them even when it is forced to exit."""
+        for connection in list(self._server.server_state.connections):
+            connection.transport.abort()
 
     def _refuse_own_address(self) -> None:
         own_names = ("localhost", "127.0.0.1", self.settings.host, str(self._address))

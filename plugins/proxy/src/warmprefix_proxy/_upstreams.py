@@ -25,6 +25,7 @@ _PORTS = {"http": 80, "https": 443}
 _MAX_PORT = 65535
 # Some servers take a backslash for a slash, or drop what follows a semicolon.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?([/\\;]|$)")
+_AZURE_VERSION = re.compile(rb"(^|&)api-version=")
 _WITHOUT_VERSION = re.compile(rb"/messages(/|$)")
 
 
@@ -70,6 +71,8 @@ class Upstream(NamedTuple):
         """`rest` is empty or begins with a slash. Only the path and the query are the caller's to choose."""
         if _DOT_SEGMENT.search(unquote(unquote(rest))):
             raise Refusal(400, "A path may not have . or .. in it.")
+        if self.url == DEFAULTS["openai"] and _AZURE_VERSION.search(query):
+            raise Refusal(400, "This request is for Azure, and its key would go to OpenAI. Name its --upstream.")
         # The Vercel AI SDK expects the version in its base URL, and the official ones add it.
         if self.name == "anthropic" and _WITHOUT_VERSION.match(rest) and not self._path.endswith(b"/v1"):
             rest = b"/v1" + rest
@@ -80,6 +83,13 @@ class Upstream(NamedTuple):
             return self.url.copy_with(raw_path=target, fragment=None)
         except httpx2.InvalidURL:
             raise Refusal(400, "The path or the query is not valid in a URL.") from None
+
+    def through(self, proxy_url: str, url: bytes) -> bytes:
+        """The address by which a caller reaches `url` through this route, or else `url` itself."""
+        base = f"{self}/".encode()
+        if not url.startswith(base):
+            return url
+        return f"{proxy_url}/{self.name}/".encode() + url.removeprefix(base)
 
 
 def read_upstreams(arguments: Iterable[str]) -> dict[str, Upstream]:

@@ -3,11 +3,13 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from queue import SimpleQueue
+from typing import NamedTuple, NoReturn
 
 _NAMES = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 _SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
@@ -15,8 +17,23 @@ _ECHO_UNTIL_SIGNALLED = f"trap exit {' '.join(name[3:] for name in _NAMES)}; whi
 _SECONDS_TO_REACH_ALL = 0.05  # A service manager signals one process after another.
 
 
-def run_to_end(command: list[str], environment: Mapping[str, str] | None = None) -> int:
-    """The exit status, as a shell gives it. Raises `OSError` if the program cannot be started."""
+class Ending(NamedTuple):
+    status: int
+    """As a shell gives it."""
+    by_ctrl_c: bool = False
+
+    def pass_on(self) -> NoReturn:
+        """A shell script stops at Ctrl-C only if its command died of the signal, and not if that merely exited."""
+        if self.by_ctrl_c:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
+        sys.exit(self.status)
+
+
+def run_to_end(
+    command: list[str], environment: Mapping[str, str] | None = None, on_start: Callable[[], None] = lambda: None
+) -> Ending:
+    """Raises `OSError` if the program cannot be started."""
     events: SimpleQueue[int | None] = SimpleQueue()
     ignored = [number for number in _SIGNALS if signal.getsignal(number) is signal.SIG_IGN]
     with (
@@ -25,11 +42,17 @@ def run_to_end(command: list[str], environment: Mapping[str, str] | None = None)
         _catching(ignored, events),  # Only now, so that the program inherits them as ignored.
         closing(_Bystander()) as bystander,
     ):
+        on_start()
         threading.Thread(target=_tell_of_end, args=(child, events), daemon=True).start()
+        group_was_signalled = False
         while (number := events.get()) is not None:
-            if not bystander.was_signalled():
+            group_was_signalled = bystander.was_signalled()
+            if not group_was_signalled:
                 child.send_signal(number)
-    return child.returncode if child.returncode >= 0 else 128 - child.returncode
+        if child.returncode >= 0:
+            return Ending(child.returncode)
+        by_ctrl_c = child.returncode == -signal.SIGINT and (group_was_signalled or bystander.was_signalled())
+        return Ending(128 - child.returncode, by_ctrl_c)
 
 
 def _tell_of_end(child: subprocess.Popen[bytes], events: SimpleQueue[int | None]) -> None:
