@@ -13,6 +13,7 @@ from warmprefix_cli.explaining.causes import CAUSES
 from warmprefix_cli.logs import documents
 from warmprefix_testing import Emulator
 
+FIX = CAUSES["system_changed"].fix(optimized=False, pinned=False)
 HOSTILE = '</pre><script>alert(1)</script>"><img src=x> \x1b[2J[bold]\u202e\ud800'
 
 
@@ -52,7 +53,7 @@ def test_a_break_is_quoted_and_bare_bodies_are_estimated(log, api):
     assert found["was"].startswith("It is 12:00, café")
     assert report["estimated"]
     assert found["lost_tokens"] > 3000
-    for expected in ("(estimated)", "now: It is 12:01, café 世界.", CAUSES["system_changed"].mend, f"{log}:3"):
+    for expected in ("(estimated)", "now: It is 12:01, café 世界.", FIX, f"{log}:3"):
         assert expected in shown
 
 
@@ -184,7 +185,7 @@ def test_the_page_has_a_bar_for_each_request_and_marks_the_break(log, tmp_path):
     page = tmp_path / "page.html"
     assert run("explain", write_log(log, with_clock()), "--html", page).exit_code == 0
     assert [Page(page).count(name) for name in ("bar", "broke", "cut")] == [3, 1, 1]
-    assert CAUSES["system_changed"].mend.replace("`", "") in Page(page).text
+    assert FIX.replace("`", "") in Page(page).text
 
     run("explain", write_lines(log, [{"model": "m", "input": str(n)} for n in range(450)]), "--html", page)
     assert Page(page).count("bar") == 150

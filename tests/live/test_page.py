@@ -82,6 +82,22 @@ def test_an_update_keeps_the_readers_place(page, serve):
     expect(rows).to_have_count(4)
 
 
+def test_the_row_in_focus_stays_the_same_conversation(page, serve):
+    served = serve()
+    served.send(*(step(name, 0, f"{RULES}You serve {name}.") for name in ("Ann", "Bob")))
+    served.send(step("Cat", 0, RULES[::-1], model="claude-haiku-4-5"))
+    page.goto(served.url)
+    page.keyboard.press("Tab")
+    focused = page.locator("summary:focus")
+    expect(focused).to_contain_text("#1claude-haiku")
+
+    served.send(step("Bob", 1, f"{RULES}You serve Bob."))  # So his first request opened a conversation after all.
+    expect(focused).to_contain_text("#2claude-haiku")
+    served.send(*(request("anthropic", [RULES, MARK], f"Task {n}.") for n in range(50)))
+    expect(page.locator("main")).to_contain_text("the 50 most recently active of 53")
+    expect(focused).to_contain_text("#2claude-haiku")
+
+
 def test_an_unchanged_page_is_not_sent_again_and_a_lost_proxy_shows(page, serve):
     served = serve()
     served.send(*BROKEN)

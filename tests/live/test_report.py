@@ -14,8 +14,9 @@ from explain.traffic import ALL_APIS, CLAUDE, MARK, RULES, lines, request
 from live.chats import chat, fed, record, step
 from warmprefix import Usage
 from warmprefix_cli.explaining.limits import Limits
-from warmprefix_cli.live import window
+from warmprefix_cli.live import LiveReport, window
 from warmprefix_optimize import Estimate
+from warmprefix_prices import Prices
 
 EXPORTS = ["export ANTHROPIC_BASE_URL=http://127.0.0.1:1/anthropic"]
 
@@ -199,7 +200,7 @@ def test_requests_without_a_record(emulator, log):
     cost = as_json(live)["cost"]
     assert (cost["paid"], cost["paid_at_least"]) == (None, paid)
     assert printed(live).count("3 requests that failed with 401; 1 request that could not be read.") == 1
-    assert f"≥ ${paid:.4f}" in live.page(EXPORTS).html
+    assert f"≥\N{NO-BREAK SPACE}${paid:.4f}" in live.page(EXPORTS).html
 
 
 @pytest.mark.parametrize("lack", ["usage", "cache figures", "price"])
@@ -271,3 +272,22 @@ def test_a_model_is_priced_as_the_one_that_the_configuration_says_it_is_like(ser
         paid.append(served.get("/report.json").json()["requests"][-1]["paid"])
     assert paid[0] == paid[1] > 0
     assert "unknown" not in served.get("/").text
+
+
+def test_a_request_that_got_no_reply_does_not_hide_the_others_figures(emulator, log):
+    *answered, cancelled = record(emulator, log, chat("Ann", 4))
+    cancelled.usage = Usage(incomplete_requests=1)
+    page = fed([*answered, cancelled]).page(EXPORTS).html
+    shown = dict(re.findall(r'<div>([\w ]+)<b class="\w*">([^<]*)', page))
+    assert re.fullmatch(r"~\$0\.0\d+", shown["Saved by caching"])
+    assert shown["Lost to misses"] == "~$0.0000"
+    assert "leaving out 1 not reported" in page
+
+
+def test_advice_fits_the_proxy(emulator, log):
+    live = LiveReport(Prices({"claude-opus-55": {"input": 1, "read": 1, "output": 1}}), optimized=False, pinned=False)
+    for each in record(emulator, log, chat("Ann", 3, marked=False)):
+        live.add(each)
+    for words in (live.page(EXPORTS).html, " ".join(printed(live).split())):
+        assert "no request used the rates for claude-opus-55" in words
+        assert "warmprefix run" not in words

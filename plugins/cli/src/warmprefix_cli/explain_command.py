@@ -50,7 +50,7 @@ def explain(
     rates = read_prices(prices)
     skips = _Skips()
     with _open_report(files, model.removeprefix("gemini:").removeprefix("bedrock:"), rates, skips) as report:
-        warn_of_unused_prices(prices, rates, report.totals.models)
+        warn_of_unused_prices(rates, report.totals.models)
         if as_json:
             sys.stdout.writelines(json_parts(report, skips.first, skips.count))
         else:
@@ -72,6 +72,7 @@ def print_explanation(log: Path, prices: Prices, *, optimized: bool, pinned: boo
     """Print the report on a log to stderr, and return its causes. Raises `InputError` if it has no request."""
     with _open_report(find_logs([log]), "", prices, _Skips(), optimized=optimized, pinned=pinned) as report:
         print_report(report, err)
+        warn_of_unused_prices(prices, report.totals.models)
         return report.causes
 
 

@@ -52,14 +52,19 @@ def read_prices(path: Path | None) -> Prices:
     return Prices.from_file(path) if path else Prices()
 
 
-def warn_of_unused_prices(path: Path | None, prices: Prices, models: Iterable[str]) -> None:
+def warn_of_unused_prices(prices: Prices, models: Iterable[str]) -> None:
+    if warning := unused_prices_line(prices, models):
+        err.print(printable(warning))
+
+
+def unused_prices_line(prices: Prices, models: Iterable[str]) -> str | None:
     """One file may serve many logs, so this speaks only where a model went without a rate of the user's."""
     names = sorted(models)
     unused = prices.unused(names)
     at_list_price = [name for name in names if prices.unused([name]) == prices.unused([])]
-    if unused and at_list_price:
-        warning = (
-            f"Warning: no request used the rates for {', '.join(unused[:_NAMED_MODELS])} in {path}, "
-            f"and it has none for {', '.join(at_list_price[:_NAMED_MODELS])}. Check the spelling."
-        )
-        err.print(printable(warning))
+    if not unused or not at_list_price:
+        return None
+    return (
+        f"Warning: no request used the rates for {', '.join(unused[:_NAMED_MODELS])} in --prices, "
+        f"and it has none for {', '.join(at_list_price[:_NAMED_MODELS])}. Check the spelling."
+    )

@@ -50,7 +50,7 @@ def replay(
     played = [read_trace(path) for path in traces or [SAMPLE]]
     check_page(page, [prices, *(traces or ())])
     rates = read_prices(prices)
-    warn_of_unused_prices(prices, rates, [model_name])
+    warn_of_unused_prices(rates, [model_name])
 
     if base_url:
         source = "server"

@@ -91,7 +91,8 @@ class Redirection:
         """Node's Azure client prefers OpenAI's variable to its own, and would send its key to OpenAI."""
         of_sdk = _VARIABLES["openai"].of_sdk
         settings = {**self._in_dotenv, **self._environment}
-        if any(map(settings.get, _OF_AZURE)) and not settings.get(of_sdk) and self._paths.pop(of_sdk, None):
+        if any(map(settings.get, _OF_AZURE)) and not settings.get(of_sdk) and of_sdk in self._paths:
+            del self._paths[of_sdk]
             self.remarks.append(
                 f"{of_sdk} is left unset, since an Azure client would follow it. "
                 f"To see requests to OpenAI, add --upstream openai={self.upstreams['openai']}"

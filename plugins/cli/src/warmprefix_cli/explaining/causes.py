@@ -7,47 +7,40 @@ class Cause(NamedTuple):
     title: str
     by_hand: str
     by_flag: str = ""
-    """What `run` can do about it."""
+    """What `--optimize` does about it."""
     when_optimized: str = ""
     """All that is said in a run with `--optimize`, if that is not `by_hand`."""
     when_pinned: str = ""
     """The same for `--pin-system`, if it differs again."""
 
-    @property
-    def mend(self) -> str:
-        """Named as in the JSON report."""
-        return f"{self.by_hand} {self.by_flag}".rstrip()
-
-    def fix(self, *, optimized: bool, pinned: bool) -> str:
+    def fix(self, *, optimized: bool, pinned: bool, is_live: bool = False) -> str:
         """It never advises a flag that the run had."""
         if pinned and self.when_pinned:
             return self.when_pinned
         if optimized:
             return self.when_optimized or self.by_hand
-        return self.mend
+        flag = "The proxy's `--optimize`" if is_live else "`warmprefix run --optimize`"
+        return f"{self.by_hand} {flag} {self.by_flag}" if self.by_flag else self.by_hand
 
 
 _APPEND = "Keep the history append-only"
-_OPTIMIZE = "`warmprefix run --optimize`"
 _FREEZE = "Freeze the system text. Send what changes as a new message after the history."
 _LEARNING = "This is the price of learning"
 _NOT_YET_SEEN = f"{_LEARNING}: optimize marks a place once it has seen requests come back to it."
 CAUSES = {
-    "tools_reordered": Cause(
-        "tools reordered", "Sort the tools by name before every request.", f"{_OPTIMIZE} keeps their order."
-    ),
+    "tools_reordered": Cause("tools reordered", "Sort the tools by name before every request.", "keeps their order."),
     "tools_added": Cause("tool added", "Declare every tool from the first request, or defer the late ones."),
     "tools_removed": Cause("tool removed", "Keep the tool in the list, and refuse calls to it instead."),
     "tools_edited": Cause("tool edited", "Keep changing text, such as dates and counts, out of tool definitions."),
     "tools_reserialised": Cause(
         "tool re-serialised",
         "Build each schema once, and send it in the same key order.",
-        f"{_OPTIMIZE} keeps that order.",
+        "keeps that order.",
     ),
     "system_changed": Cause(
         "system text changed",
         _FREEZE,
-        f"{_OPTIMIZE} caches the lines before the change, and --pin-system the rest.",
+        "caches the lines before the change, and --pin-system the rest.",
         when_optimized=f"{_FREEZE} --pin-system does that for you.",
         when_pinned=f"{_LEARNING} which lines change, unless it keeps happening. In that case: {_FREEZE}",
     ),
@@ -59,27 +52,27 @@ CAUSES = {
     "tail_dropped": Cause(
         "tail not kept",
         "Keep reminders in the history once they are sent, or put the last marker before them.",
-        f"{_OPTIMIZE} puts one there.",
+        "puts one there.",
         when_optimized=f"{_NOT_YET_SEEN} To avoid it, keep reminders in the history once they are sent.",
     ),
     "model_changed": Cause("model changed", "Keep one model for a conversation. Give side jobs their own."),
     "setting_changed": Cause("setting changed", "Send the same value for the whole conversation."),
     "no_marker": Cause(
         "no marker",
-        "Mark where the part that repeats ends, and the history of every request.",
-        f"{_OPTIMIZE} does that.",
+        "Mark where the part that repeats ends, and the history of every request. Claude's marker is `cache_control`.",
+        "does that.",
         when_optimized=f"{_NOT_YET_SEEN} To avoid it, mark where the part that repeats ends.",
     ),
     "shared_prefix_unread": Cause(
         "shared prefix never read",
         "End a block where these requests begin to differ, and put a marker there.",
-        f"{_OPTIMIZE} does that.",
+        "does that.",
         when_optimized=f"{_NOT_YET_SEEN} To avoid it, end a block where these requests begin to differ, and mark it.",
     ),
     "write_unread": Cause(
         "written and never read",
         "Mark only what will be sent again.",
-        f"{_OPTIMIZE} turns off the writes that a provider makes by itself, but keeps your own markers.",
+        "turns off the writes that a provider makes by itself, but keeps your own markers.",
         when_optimized=f"{_LEARNING}, unless the markers are your own: optimize tries a few writes, "
         "and stops if none is read. Mark only what will be sent again.",
     ),
@@ -95,7 +88,7 @@ CAUSES = {
     "expired": Cause(
         "expired",
         "Choose a longer lifetime, or renew the entry during long waits.",
-        f"{_OPTIMIZE} asks for an hour if that pays.",
+        "asks for an hour if that pays.",
         when_optimized="The first long pause is the price of learning: optimize then asks for an hour if that pays. "
         "Otherwise, choose a longer lifetime, or renew the entry during long waits.",
     ),
@@ -106,5 +99,9 @@ CAUSES = {
     "unexplained": Cause(
         "cause not in this log", "Record whole requests, with `warmprefix run` or watch(), and explain that log."
     ),
-    "unreported": Cause("not reported", "Ask for usage in streams, and turn on the server's cache reporting."),
+    "unreported": Cause(
+        "not reported",
+        "Nothing, if the reply was cut or never came. Otherwise ask for usage in streams, as with "
+        "`stream_options.include_usage`, and turn on the server's cache reporting.",
+    ),
 }

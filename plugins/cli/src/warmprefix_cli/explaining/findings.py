@@ -152,6 +152,8 @@ class Finding:
     previous: int | None = None
     """The request that this one follows in its conversation."""
     conversation: int = field(default=0, compare=False)
+    opener: int = field(default=0, compare=False)
+    """The first request of its conversation. Unlike the number, it stays when other conversations are corrected."""
     time: float | None = None
     estimated: bool = False
     """The log has no usage for it, so its counts come from its size."""

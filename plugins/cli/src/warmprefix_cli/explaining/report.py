@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from warmprefix_prices import Prices, Rates
 
+from .causes import CAUSES
 from .costs import Cost, bill_for, rates_of
 from .findings import Block, Finding
 from .lifetimes import Lifetimes
@@ -44,6 +45,8 @@ class Report:
         self.unread_caches = UnreadCaches(limits.stored_caches)
         self.blocks: list[Block] = []
         """The map of the last request."""
+        self.warning: str | None = None
+        """Of a live report, which has no end at which to give it."""
         self.empty = True
         self.forgotten = 0
         """So many of the first requests are only in the sums."""
@@ -62,6 +65,9 @@ class Report:
     def causes(self) -> list[CauseTotal]:
         """The costliest first."""
         return sorted(self._causes.values(), key=lambda total: (-total.known_cost, -total.known_tokens, total.cause))
+
+    def fix(self, cause: str) -> str:
+        return CAUSES[cause].fix(optimized=self.optimized, pinned=self.pinned, is_live=self.is_live)
 
     def add_to_sums(self, priced: Priced) -> None:
         finding, cost, rates = priced

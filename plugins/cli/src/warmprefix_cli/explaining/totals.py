@@ -30,6 +30,8 @@ class Totals:
     requests: int = 0
     conversations: int = 0
     misses: int = 0
+    """The requests that have a cause."""
+    requests_that_lost: int = 0
     breaks: int = 0
     breaks_on_expiry: int = 0
     estimated: int = 0
@@ -63,6 +65,8 @@ class Totals:
         self.output += tokens.output
         if finding.losses:
             self.misses += 1
+        if finding.has_lost:
+            self.requests_that_lost += 1
         if finding.prefix_break:
             self.breaks += 1
             if finding.prefix_break.reason == "expired":

@@ -62,7 +62,7 @@ def _conversation(number: int, requests: list[Priced]) -> str:
     largest = max(finding.tokens.input for finding in findings)
     rows = "".join(_request(priced, largest) for priced in reversed(requests))
     return (
-        f'<details data-key="{number}"><summary><b>#{number}</b>'
+        f'<details data-key="{findings[0].opener}"><summary><b>#{number}</b>'
         f'<span class="model">{text(findings[-1].model)}</span>'
         f'<span class="n wide muted">{time_tag(findings[-1].time)}</span>'
         f"{_cell(count(len(requests)), noun)}{_cell(percent(hit_ratio), 'read')}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..explaining.causes import CAUSES
 from ..explaining.report import Priced, Report
 from ..output.markup import sentence, text
-from ..output.sections import fix_for, quotation
+from ..output.sections import quotation
 from ..output.wording import ADD_BODIES, count, where
 from ..terminal import dollars
 from .times import time_tag
@@ -22,7 +22,7 @@ def latest(miss: Priced | None, report: Report, *, has_bodies: bool) -> str:
     footer = []
     since = report.totals.requests - 1 - miss.finding.request
     if since:
-        footer.append(f"No loss was found in the {count(since, 'request')} since.")
+        footer.append(f"No loss is known of the {count(since, 'request')} since.")
     if not has_bodies and miss.finding.prefix_break:
         footer.append(ADD_BODIES)
     return _card("missed", content, sentence(" ".join(footer)))
@@ -65,6 +65,6 @@ def _miss(miss: Priced, report: Report) -> Iterator[str]:
             yield f'<p class="muted">{"; ".join(facts)}</p>'
         if loss.at:
             yield quotation(loss.at)
-        yield f"<p><b>Fix:</b> {fix_for(loss.cause, report)}</p>"
+        yield f"<p><b>Fix:</b> {sentence(report.fix(loss.cause))}</p>"
     if finding.diagnosis:
         yield f'<p class="muted">The provider says: {text(finding.diagnosis)}</p>'

@@ -52,7 +52,7 @@ def _counters(counters: Counters, report: Report) -> Iterator[Metric]:
         ("requests", counters.requests, "Model requests in the report."),
         ("unseen_requests", report.left_out.total(), "Model requests that failed or could not be read."),
         ("unpriced_requests", counters.unpriced, "Requests without a price, or without the usage to price."),
-        ("input_tokens", counters.input, "Tokens of whole prompts, cached or not."),
+        ("input_tokens", counters.input, "Tokens of whole prompts, cached or not, where a reply gave them."),
         ("cache_read_tokens", counters.read, "Input tokens read from the cache."),
         ("cache_written_tokens", counters.written, "Input tokens written to the cache."),
         ("output_tokens", counters.output, "Output tokens."),
@@ -66,7 +66,7 @@ def _losses(report: Report) -> Iterator[Metric]:
     causes = report.causes
     requests = {total.cause: total.requests for total in causes}
     tokens = {total.cause: total.known_tokens for total in causes}
-    dollars = {total.cause: total.known_cost for total in causes}
+    dollars = {total.cause: total.known_cost for total in causes if total.known_cost or total.lost_cost is not None}
     yield Metric("warmprefix_lost_requests", "gauge", "Requests that missed.", requests, "cause")
     yield Metric("warmprefix_lost_tokens", "gauge", "Tokens that a fix is known to let be read.", tokens, "cause")
     yield Metric("warmprefix_lost_dollars", "gauge", "What a fix is known to save.", dollars, "cause")

@@ -37,7 +37,7 @@ function updateChildren(shown, fresh) {
   for (const [key, child] of present) {
     if (wanted.has(key)) continue;
     // A conversation that has left the list stays for as long as it is being read.
-    if (child.open) kept.add(child);
+    if (child.open || child.matches?.("details:focus-within")) kept.add(child);
     else child.remove();
   }
 

@@ -13,6 +13,7 @@ from ..explaining.linking import reach
 from ..explaining.reader import Reader
 from ..explaining.report import Priced, Report
 from ..logs.entries import Entry
+from ..options import unused_prices_line
 from .history import History
 
 _KEPT = 1000
@@ -66,6 +67,7 @@ class Window:
         requests = self._corrected(self._kept, deepcopy(self._past_conversations))
         report = self.past.with_requests(requests)
         report.blocks = self._reader.blocks
+        report.warning = unused_prices_line(self._prices, report.totals.models)
         history = self._past_history.copy()
         for priced in requests:
             history.add(priced.finding)

@@ -33,7 +33,7 @@ def json_parts(report: Report, skipped: list[Skip], skipped_count: int) -> Itera
         "requests_without_output": totals.without_output,
         "cache_hit_ratio": totals.hit_ratio,
         "cost": asdict(totals.bill),
-        "causes": [_cause(total) for total in report.causes],
+        "causes": [_cause(total, report) for total in report.causes],
         "unread_caches": {"count": report.unread_caches.count, "cost": report.unread_caches.cost},
         "lifetimes": [asdict(advice) for advice in report.lifetimes.advice()],
         "fallbacks": report.fallbacks,
@@ -46,7 +46,7 @@ def json_parts(report: Report, skipped: list[Skip], skipped_count: int) -> Itera
         summary["forgotten_requests"] = report.forgotten
     # The two long lists are written as they are read back, and never held whole.
     yield json.dumps(summary).removesuffix("}")
-    yield from _list("breaks", (_break(priced) for priced in report.misses() if priced.finding.prefix_break))
+    yield from _list("breaks", (_break(priced, report) for priced in report.misses() if priced.finding.prefix_break))
     yield from _list("requests", (_request(priced) for priced in report))
     yield "}\n"
 
@@ -60,7 +60,7 @@ def _list(key: str, items: Iterable[Json]) -> Iterator[str]:
     yield "]"
 
 
-def _cause(total: CauseTotal) -> Json:
+def _cause(total: CauseTotal, report: Report) -> Json:
     return {
         "cause": total.cause,
         "requests": total.requests,
@@ -69,8 +69,13 @@ def _cause(total: CauseTotal) -> Json:
         "unread_tokens": total.unread_tokens,
         "needs": total.needs,
         "worst_request": total.worst.request,
-        "mend": CAUSES[total.cause].mend,
+        "mend": _mend(total.cause, report),
     }
+
+
+def _mend(cause: str, report: Report) -> str:
+    """In the same words for a log and for the proxy."""
+    return CAUSES[cause].fix(optimized=report.optimized, pinned=report.pinned)
 
 
 def _request(priced: Priced) -> Json:
@@ -101,7 +106,7 @@ def _request(priced: Priced) -> Json:
     }
 
 
-def _break(priced: Priced) -> Json:
+def _break(priced: Priced, report: Report) -> Json:
     finding, cost, _ = priced
     first = finding.losses[0]
     return {
@@ -112,7 +117,7 @@ def _break(priced: Priced) -> Json:
         "cause": first.cause,
         "lost_tokens": finding.lost_tokens,
         "lost_cost": cost.lost,
-        "mend": CAUSES[first.cause].mend,
+        "mend": _mend(first.cause, report),
         "causes": _losses(priced),
     }
 

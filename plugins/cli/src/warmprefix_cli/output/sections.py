@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..explaining.causes import CAUSES
 from ..explaining.findings import Block, Break
 from ..explaining.report import Report
-from ..explaining.totals import CauseTotal
+from ..explaining.totals import CauseTotal, Totals
 from ..terminal import dollars
 from .markup import sentence, text
 from .wording import count, dependencies, extent, money, percent, remarks, where
@@ -40,36 +40,47 @@ def figures(report: Report, *more: Figure) -> str:
         return Figure(label, about + value, note, tone)
 
     paid = known_part(bill.paid_at_least, is_whole=False) if bill.paid is None else dollars(bill.paid)
-    against = "see the notes" if bill.without_caching is None else f"{dollars(bill.without_caching)} without it"
-    lost = sum(total.known_cost for total in report.causes)
-    is_whole_loss = all(total.lost_cost is not None for total in report.causes)
     shown = [
         figure("Input from cache", percent(totals.hit_ratio), f"of {count(totals.input, 'token')}"),
         figure("Paid", paid, f"for {count(totals.requests, 'request')}"),
-        figure("Saved by caching", dollars(bill.saving), against),
-        figure("Lost to misses", known_part(lost, is_whole=is_whole_loss), count(totals.breaks, "break"), _alarm(lost)),
+        figure("Saved by caching", *_saved(totals)),
+        figure("Lost to misses", *_lost(report)),
         *more,
     ]
     return f'<div class="figures" data-key="figures">{"".join(map(_figure, shown))}</div>\n'
 
 
+def _saved(totals: Totals) -> tuple[str, str]:
+    """One request that was cut must not hide what is known of the others."""
+    bill = totals.bill
+    if bill.without_caching is not None:
+        return dollars(bill.saving), f"{dollars(bill.without_caching)} without it"
+    if bill.saving is None and totals.priced and totals.storage is not None:
+        return dollars(totals.without_caching - totals.paid - totals.storage), "as far as known: see the notes"
+    return dollars(bill.saving), "see the notes"
+
+
+def _lost(report: Report) -> tuple[str, str, str]:
+    totals = report.totals
+    lost = sum(total.known_cost for total in report.causes)
+    unknown = {total.cause: total.requests for total in report.causes if total.lost_cost is None}
+    note = f"in {count(totals.requests_that_lost, 'request')}"
+    unjudged = unknown.get("unreported", 0)
+    if 0 < unjudged < totals.requests:
+        note += f", leaving out {unjudged:,} not reported"
+        del unknown["unreported"]
+    return known_part(lost, is_whole=not unknown), note, "alarm" if lost > 0 else ""
+
+
 def known_part(known: float, *, is_whole: bool) -> str:
     if is_whole:
         return dollars(known)
-    return f"≥ {dollars(known)}" if known else "unknown"
-
-
-def _alarm(lost: float) -> str:
-    return "alarm" if lost > 0 else ""
+    return f"≥\N{NO-BREAK SPACE}{dollars(known)}" if known else "unknown"
 
 
 def _figure(figure: Figure) -> str:
     label, value, note, tone = figure
     return f'<div>{sentence(label)}<b class="{tone}">{value}</b><small>{note}</small></div>'
-
-
-def fix_for(cause: str, report: Report) -> str:
-    return sentence(CAUSES[cause].fix(optimized=report.optimized, pinned=report.pinned))
 
 
 def causes(report: Report) -> str:
@@ -86,7 +97,7 @@ def _cause(total: CauseTotal, report: Report, highest_cost: float) -> str:
         f'<li data-key="{total.cause}"><div><p><b>{CAUSES[total.cause].title}</b>'
         f'<b class="n">{dollars(total.lost_cost)}</b></p>'
         f'<div class="share"><i style="width:{share:.0%}"></i></div><small>{extent(total)}</small></div>'
-        f"<p>{fix_for(total.cause, report)} <small>{' '.join(dependencies(total, report.causes))}</small></p></li>"
+        f"<p>{sentence(report.fix(total.cause))} <small>{' '.join(dependencies(total, report.causes))}</small></p></li>"
     )
 
 

@@ -83,7 +83,7 @@ def _print_cause(rank: int, total: CauseTotal, report: Report, console: Console)
         if place.was is not None:
             _say(console, f"   was: {place.was or '(nothing)'}")
             _say(console, f"   now: {place.now or '(nothing)'}")
-    _say(console, f"   Fix: {cause.fix(optimized=report.optimized, pinned=report.pinned)}")
+    _say(console, f"   Fix: {report.fix(total.cause)}")
     for sentence in dependencies(total, report.causes):
         _say(console, f"   {sentence}")
 

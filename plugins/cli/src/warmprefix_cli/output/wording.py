@@ -1,5 +1,7 @@
 """The sentences that the terminal and the page share."""
 
+from collections.abc import Iterator
+
 from ..explaining.causes import CAUSES
 from ..explaining.findings import Finding, Loss
 from ..explaining.lifetimes import Advice
@@ -52,8 +54,10 @@ def money(totals: Totals) -> str:
     if not totals.priced:
         return "The cost is unknown."
     known = f"For the {count(totals.priced, 'request')} with a price"
-    if totals.without_input or totals.without_output:
-        known += ", less what the log lacks"
+    if totals.estimated:
+        known += f", {totals.estimated:,} of them estimated"
+    elif totals.without_input or totals.without_output:
+        known += ", less what was not reported"
     return (
         f"The whole cost is unknown. {known}: "
         f"paid {dollars(totals.paid)}, against {dollars(totals.without_caching)} without caching."
@@ -94,17 +98,9 @@ def left_out(report: Report) -> str:
 
 def remarks(report: Report) -> list[str]:
     totals = report.totals
-    lines = [_lifetime(advice) for advice in report.lifetimes.advice()]
-    if totals.estimated:
-        lines.append(
-            f"Estimated: the log has no usage for {count(totals.estimated, 'request')}. "
-            "Their tokens, reads and costs come from their size, and leave out the output."
-        )
-    if totals.without_input:
-        lines.append(f"The log has no count of input tokens for {count(totals.without_input, 'request')}.")
-    if totals.without_output:
-        requests = count(totals.without_output, "request")
-        lines.append(f"The log has no count of output tokens for {requests}, as when a stream is not read to its end.")
+    source = "report" if report.is_live else "log"
+    lines = [_lifetime(advice) for advice in report.lifetimes.advice() if not report.is_live or _matters(advice)]
+    lines += _missing_usage(totals, source)
     if totals.unknown_models:
         names = sorted(name or "an unnamed model" for name in totals.unknown_models)
         fix = "Name it with --model, or give" if "" in totals.unknown_models else "Give"
@@ -115,14 +111,35 @@ def remarks(report: Report) -> list[str]:
         lines.append(f"Creating and storing Gemini caches cost {dollars(totals.storage)}.")
     if report.unread_caches.count:
         caches = count(report.unread_caches.count, "stored cache")
-        lines.append(f"No request in this log read {caches}, which cost {dollars(report.unread_caches.cost)}.")
+        lines.append(f"No request in this {source} read {caches}, which cost {dollars(report.unread_caches.cost)}.")
     if report.fallbacks:
         dropped = [f"{name} ({count(times, 'time')})" for name, times in report.fallbacks.most_common(_MAX_NAMES)]
         lines.append(f"Cache features that were refused or failed, and dropped: {', '.join(dropped)}.")
     if report.left_out:
         lines.append(left_out(report))
-    lines += [f"What this log cannot show: {blind_spot}" for blind_spot in report.blind_spots]
+    lines += [f"What this {source} cannot show: {blind_spot}" for blind_spot in report.blind_spots]
+    if report.warning:
+        lines.append(report.warning)
     return lines
+
+
+def _missing_usage(totals: Totals, source: str) -> Iterator[str]:
+    if totals.estimated:
+        yield (
+            f"Estimated: the {source} has no usage for {count(totals.estimated, 'request')}. "
+            "Their tokens, reads and costs come from their size, and leave out the output."
+        )
+    if totals.estimated == totals.without_input == totals.without_output:
+        return
+    if totals.without_input:
+        yield f"The {source} has no count of input tokens for {count(totals.without_input, 'request')}."
+    if totals.without_output:
+        requests = count(totals.without_output, "request")
+        yield f"The {source} has no count of output tokens for {requests}, as when a stream is not read to its end."
+
+
+def _matters(advice: Advice) -> bool:
+    return bool(advice.options[0].pauses_too_long) or advice.cheapest != advice.used
 
 
 def _lifetime(advice: Advice) -> str:
