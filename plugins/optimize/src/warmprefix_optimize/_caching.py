@@ -29,11 +29,13 @@ class Caching:
         self._layout = Layout(prompt)
         self.outline = self._layout.outline
         self.plan = Plan(self.outline, terms_of(prompt, self.outline), time.time())
+        self._layout.forget_texts()
 
     def body(self, refused: frozenset[str]) -> Json:
         body, marking = self.prompt.body(), self.prompt.marking
         if marking:
             body = self._layout.marked(body, self.plan, marking)
+            self._layout.forget_texts()
         return self._format.with_cache_fields(body, self._routing_key(), refused)
 
     def _routing_key(self) -> str:

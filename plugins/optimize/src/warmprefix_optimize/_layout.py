@@ -140,6 +140,11 @@ class Layout:
             self._texts[block] = self._api.parts(self._message(item))[part][self._api.text_fields[0]].encode()
         return self._texts[block]
 
+    def forget_texts(self) -> None:
+        """They are two more copies of the prompt, which each waiting request would hold."""
+        self._texts.clear()
+        self.outline.forget_lines()
+
     # From the plan to the body.
 
     def marked(self, body: Json, plan: Plan, marking: Marking) -> Json:

@@ -147,6 +147,9 @@ class Outline:
             self._lines[block] = self.text_of(block).split(b"\n") if self.blocks[block].role else []
         return self._lines[block]
 
+    def forget_lines(self) -> None:
+        self._lines.clear()
+
     def line_hashes(self, block: int) -> bytes:
         """Four bytes for each line."""
         return array("I", map(xxh32_intdigest, self.lines(block))).tobytes()
