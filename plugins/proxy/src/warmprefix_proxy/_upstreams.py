@@ -25,6 +25,7 @@ _PORTS = {"http": 80, "https": 443}
 _MAX_PORT = 65535
 # Some servers take a backslash for a slash, or drop what follows a semicolon.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?([/\\;]|$)")
+_OPENAI_HOST = httpx2.URL(DEFAULTS["openai"]).host
 _AZURE_VERSION = re.compile(rb"(^|&)api-version=")
 _WITHOUT_VERSION = re.compile(rb"/messages(/|$)")
 
@@ -71,7 +72,7 @@ class Upstream(NamedTuple):
         """`rest` is empty or begins with a slash. Only the path and the query are the caller's to choose."""
         if _DOT_SEGMENT.search(unquote(unquote(rest))):
             raise Refusal(400, "A path may not have . or .. in it.")
-        if self.url == DEFAULTS["openai"] and _AZURE_VERSION.search(query):
+        if self.url.host == _OPENAI_HOST and _AZURE_VERSION.search(query):
             raise Refusal(400, "This request is for Azure, and its key would go to OpenAI. Name its --upstream.")
         # The Vercel AI SDK expects the version in its base URL, and the official ones add it.
         if self.name == "anthropic" and _WITHOUT_VERSION.match(rest) and not self._path.endswith(b"/v1"):

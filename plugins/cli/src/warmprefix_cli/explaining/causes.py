@@ -59,7 +59,7 @@ CAUSES = {
     "setting_changed": Cause("setting changed", "Send the same value for the whole conversation."),
     "no_marker": Cause(
         "no marker",
-        "Mark where the part that repeats ends, and the history of every request. Claude's marker is `cache_control`.",
+        "Mark where the part that repeats ends, and the history of every request, as with Claude's `cache_control`.",
         "does that.",
         when_optimized=f"{_NOT_YET_SEEN} To avoid it, mark where the part that repeats ends.",
     ),

@@ -22,7 +22,7 @@ def latest(miss: Priced | None, report: Report, *, has_bodies: bool) -> str:
     footer = []
     since = report.totals.requests - 1 - miss.finding.request
     if since:
-        footer.append(f"No loss is known of the {count(since, 'request')} since.")
+        footer.append(f"No loss is known in the {count(since, 'request')} since.")
     if not has_bodies and miss.finding.prefix_break:
         footer.append(ADD_BODIES)
     return _card("missed", content, sentence(" ".join(footer)))
