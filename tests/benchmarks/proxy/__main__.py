@@ -1,4 +1,4 @@
-"""What the proxy costs and saves, beside headroom and the litellm proxy. See docs/benchmarks.md."""
+"""What the proxy costs and saves, beside headroom and the litellm proxy. See docs/proxy.md."""
 
 import sys
 from pathlib import Path
