@@ -5,6 +5,7 @@ import os
 import sys
 import tomllib
 from importlib import metadata
+from itertools import chain
 
 import pytest
 from packaging.requirements import Requirement
@@ -19,7 +20,8 @@ each_package = pytest.mark.parametrize("package", PACKAGES, ids=lambda package: 
 
 def requirements(package):
     project = tomllib.loads((package / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return [Requirement(line) for line in project["dependencies"]]
+    extras = project.get("optional-dependencies", {}).values()
+    return [Requirement(line) for line in chain(project["dependencies"], *extras)]
 
 
 def floors(package):
