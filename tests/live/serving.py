@@ -8,15 +8,15 @@ import threading
 
 import httpx2
 
+from benchmarks.proxy.contestants import upstream_options
+
 START_SECONDS = 120
 MAIN = "from warmprefix_cli.main import app; app()"
 
 
 class Served:
     def __init__(self, upstream, *flags, port=0, token=""):
-        routes = {"anthropic": upstream, "openai": f"{upstream}/v1", "gemini": upstream}
-        command = [sys.executable, "-c", MAIN, "serve", f"--port={port}", *flags]
-        command += [f"--upstream={name}={url}" for name, url in routes.items()]
+        command = [sys.executable, "-c", MAIN, "serve", f"--port={port}", *flags, *upstream_options(upstream)]
         environment = os.environ | {"WARMPREFIX_TOKEN": token}
         self._process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
         timeout = threading.Timer(START_SECONDS, self._process.kill)

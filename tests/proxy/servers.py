@@ -113,11 +113,6 @@ def read_until(connection, end):
     return data
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class Collected:
     """A report that keeps what it is given."""
 

@@ -15,7 +15,9 @@ import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from proxy.servers import FIRST_EVENT, PATIENCE, STREAM_HEAD, chunk, connect, free_port, question, read_until, until
+from benchmarks.proxy.contestants import upstream_options as routes
+from benchmarks.proxy.running import free_port
+from proxy.servers import FIRST_EVENT, PATIENCE, STREAM_HEAD, chunk, connect, question, read_until, until
 from support import calling
 from warmprefix_testing import Emulator
 
@@ -61,10 +63,6 @@ def emulated():
     emulator = Emulator(respond=lambda _: calling(thinking=""))
     with emulator.serve() as emulator.url:
         yield emulator
-
-
-def routes(url):
-    return [f"--upstream=anthropic={url}", f"--upstream=openai={url}/v1", f"--upstream=gemini={url}"]
 
 
 def warmprefix(*arguments, **options):

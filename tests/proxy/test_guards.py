@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
+from benchmarks.proxy.running import free_port
 from proxy.servers import (
     MESSAGE,
     PATIENCE,
     STREAM_HEAD,
     chunk,
     connect,
-    free_port,
     question,
     read_until,
     serving,

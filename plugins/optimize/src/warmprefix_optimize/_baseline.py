@@ -95,8 +95,7 @@ def _may_cache_alone(sent: Caching) -> bool:
 
 def _sizes(caching: Caching) -> _Sizes:
     plan = caching.plan
-    written = plan.written_sizes() if caching.prompt.marking else None
-    return _Sizes(caching.outline.size, plan.seen_size, plan.read_size, written)
+    return _Sizes(caching.outline.size, plan.seen_size, plan.read_size, caching.written_sizes())
 
 
 def _as_given(usage: Usage, first_pass: Usage, given: _Sizes, sent: _Sizes, readable: float, usual: int) -> Usage:

@@ -45,6 +45,10 @@ class Caching:
         scope = api.config.prompt_cache.scope
         return hashlib.sha256(to_json([api.model, name, scope] if scope else [api.model, name])).hexdigest()[:32]
 
+    def written_sizes(self) -> dict[int, int] | None:
+        """By lifetime. None where the server caches by itself."""
+        return self.plan.written_sizes() if self.prompt.marking else None
+
     def twin(self) -> Twin:
         """The request's place among those that would write the same prefix. The caller must release it."""
         outline, plan = self.outline, self.plan

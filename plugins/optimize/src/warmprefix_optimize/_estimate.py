@@ -80,7 +80,7 @@ def _expected(caching: Caching, given: Json) -> _Expected | None:
     is_unknown = prompt.storage.continues and prompt.storage.held is None
     if is_unknown or (prompt.marking is None and prompt.target.owner not in _rewritten_owners):
         return None
-    written = plan.written_sizes() if prompt.marking else None
+    written = caching.written_sizes()
     read_key = outline.key(plan.read) if plan.read else None
     end_key = outline.key_of(len(outline.blocks) - 1)
     return _Expected(outline.size, prompt.added_size, plan.seen_size, plan.read_size, written, read_key, end_key)

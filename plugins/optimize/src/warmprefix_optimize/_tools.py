@@ -24,7 +24,7 @@ class Tools(NamedTuple):
 
 
 def in_given_order(api: WireFormat, tools: list[Json]) -> Tools:
-    return Tools(tools, digest(to_json(_in_prefix(api, _unmarked(api, tools)))))
+    return Tools(tools, _prefix_hash(api, _unmarked(api, tools)))
 
 
 def in_first_order(target: Target, tools: list[Json]) -> Tools:
@@ -36,10 +36,10 @@ def in_first_order(target: Target, tools: list[Json]) -> Tools:
     first = _first_seen.get(key) or spelling
     _first_seen.put(key, first)
     if first == spelling:
-        return in_given_order(api, tools)
+        return Tools(tools, _prefix_hash(api, unmarked))
 
     ordered: list[Json] = from_json(first)
-    prefix_hash = digest(to_json(_in_prefix(api, ordered)))
+    prefix_hash = _prefix_hash(api, ordered)
     # A marker says how far to cache, so it keeps its place and not its tool. That also keeps lifetimes in order.
     for given, tool in zip(_in_prefix(api, tools), _in_prefix(api, ordered), strict=True):
         tool.update({name: given[name] for name in api.marker_fields if name in given})
@@ -47,6 +47,10 @@ def in_first_order(target: Target, tools: list[Json]) -> Tools:
         if api.is_marker(given):
             ordered.insert(position, given)
     return Tools(ordered, prefix_hash)
+
+
+def _prefix_hash(api: WireFormat, unmarked: list[Json]) -> int:
+    return digest(to_json(_in_prefix(api, unmarked)))
 
 
 def _unmarked(api: WireFormat, tools: list[Json]) -> list[Json]:

@@ -5,9 +5,8 @@ import threading
 from warmprefix import Event, Usage, hookimpl
 from warmprefix.toolkit import CacheStorage, ModelRequest, Table, TokenUsage, reports_reads
 
-from ._prices import Prices
+from ._prices import SHORT_LIFETIME, Prices
 
-_SHORT_LIFETIME = 300
 _MAX_OPEN_REQUESTS = 10_000
 
 
@@ -74,7 +73,7 @@ class Meter:
         if not usage.input_observed or lacks_reads:
             self._complete = False
             return
-        lifetime = request.lifetime_seconds if request else _SHORT_LIFETIME
+        lifetime = request.lifetime_seconds if request else SHORT_LIFETIME
         charge = self._prices.charge(usage, event.model, event.time, like=event.like, lifetime=lifetime)
         if charge.unpriced or not usage.output_observed:  # The rest still counts in `paid_at_least`.
             self._complete = False

@@ -19,7 +19,7 @@ from ._rates import Rates
 _MAX_FILE_BYTES = 2**20
 _SHAPE = 'Write {"MODEL": {"input": 3, "output": 15, "read": 0.3}}, in dollars per million tokens.'
 _FREE = Rates(input=0, output=0, read=0)
-_SHORT_LIFETIME = 300
+SHORT_LIFETIME = 300
 _DAY = 86_400
 
 
@@ -86,7 +86,7 @@ class Prices:
         when: float | None = None,
         *,
         like: str | None = None,
-        lifetime: int = _SHORT_LIFETIME,
+        lifetime: int = SHORT_LIFETIME,
     ) -> Charge:
         """Price each call of one request at its own rates. `lifetime` is for writes whose own was not reported."""
         paid = without_caching = 0.0

@@ -87,7 +87,7 @@ def _is_note(value: Any) -> bool:
         return any(_is_note(value.get(name)) for name in _TEXT_FIELDS)
     if isinstance(value, list):
         return bool(value) and all(map(_is_note, value))
-    return isinstance(value, str) and value.startswith(_NOTE)
+    return _is_note_text(value)
 
 
 def _holds_note(value: Any) -> bool:

@@ -17,8 +17,7 @@ class Ruler:
     def __init__(self, seen: Seen, reported_tokens: int | None) -> None:
         call = seen.call
         sizes = [0 if piece.section == "settings" else piece.size for piece in call.pieces]
-        # A stored cache's pieces have been put in front, so the positions no longer hold.
-        media = {} if call.stored_cache else {at: min(size, sizes[at]) for at, size in call.media if at < len(sizes)}
+        media = {at: min(size, sizes[at]) for at, size in call.media if at < len(sizes)}
         self._text = list(sizes)
         for position, size in media.items():
             self._text[position] -= size

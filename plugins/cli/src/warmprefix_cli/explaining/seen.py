@@ -85,13 +85,11 @@ class Seen:
 
     @property
     def uncut(self) -> list[Uncut]:
-        if self.call.stored_cache:
-            return []  # The cache's pieces have been put in front, so the positions no longer hold.
         return [text for text in self.call.uncut if text.start < text.end <= len(self.pieces)]
 
     @property
     def notes(self) -> list[int]:
-        return [] if self.call.stored_cache else [at for at in self.call.notes if at < len(self.pieces)]
+        return [at for at in self.call.notes if at < len(self.pieces)]
 
     @property
     def wording(self) -> list[Piece]:

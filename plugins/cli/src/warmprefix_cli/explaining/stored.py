@@ -55,7 +55,10 @@ class StoredCaches:
 
     def unfold(self, call: Call) -> int:
         """Put the content of the cache that `call` names in front of its own. Returns the size of a new cache."""
-        cache = None if call.stored_cache is None else self._caches.get(call.stored_cache)
+        if call.stored_cache is None:
+            return 0
+        call.uncut, call.notes, call.media = [], [], []  # Their positions do not hold behind the cache's pieces.
+        cache = self._caches.get(call.stored_cache)
         if cache is None or cache.content is None:
             return 0
         content = cache.content

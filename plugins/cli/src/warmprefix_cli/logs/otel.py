@@ -66,16 +66,19 @@ class Otel(LogFormat):
         if self._nesting.is_in_counted_call(span):
             return None
 
-        own = self._counted(span, attributes)
+        history = _history(attributes)
+        own = self._counted(span, attributes, has_history=bool(history))
         billed = [call for call in inside if call.usage.input_observed]
         if own.is_apart_from(billed):
             billed = []
         if own.usage.input_observed or billed:
-            return self._billed(span, attributes, own, billed)
+            return self._billed(span, attributes, history, own, billed)
         self._nesting.end(span, [own])
         return None if inside else _without_usage(span.fields, attributes)
 
-    def _billed(self, span: Span, attributes: Json, own: Counted, inside: list[Counted]) -> LoggedCall | None:
+    def _billed(
+        self, span: Span, attributes: Json, history: list[Json], own: Counted, inside: list[Counted]
+    ) -> LoggedCall | None:
         """`inside` has the calls that are already counted."""
         if len(inside) > 1:
             self._nesting.end(span, inside)
@@ -86,11 +89,11 @@ class Otel(LogFormat):
         self._nesting.count(span)
         if inside and inside[0].has_history and not own.has_history and call.usage == inside[0].usage:
             return None  # The span inside it has said more.
-        logged = _logged(call, attributes, read_time(int(span.fields["startTimeUnixNano"]) / 1e9))
+        logged = _logged(call, attributes, history, read_time(int(span.fields["startTimeUnixNano"]) / 1e9))
         logged.may_be_replay = not inside  # A span around it, which has its id, then takes its place.
         return logged
 
-    def _counted(self, span: Span, attributes: Json) -> Counted:
+    def _counted(self, span: Span, attributes: Json, *, has_history: bool) -> Counted:
         usage = self._usage.read(attributes, span.library)
         model = read_text(attributes.get("gen_ai.request.model") or attributes.get("gen_ai.response.model"))
         reply_id = attributes.get("gen_ai.response.id")
@@ -100,7 +103,7 @@ class Otel(LogFormat):
             id = f"otel {reply_id} {usage.input_tokens} {usage.output_tokens}"
         elif span.fields.get("spanId"):
             id = f"otel {span.key} {span.fields.get('startTimeUnixNano')}"
-        return Counted(id, reply_id, model, usage, "warmprefix.verdict" in attributes, bool(_history(attributes)))
+        return Counted(id, reply_id, model, usage, "warmprefix.verdict" in attributes, has_history)
 
 
 def _spans_in(export: Json) -> Iterator[Span]:
@@ -111,10 +114,9 @@ def _spans_in(export: Json) -> Iterator[Span]:
                 yield Span(span, library)
 
 
-def _logged(counted: Counted, attributes: Json, time: float | None) -> LoggedCall:
+def _logged(counted: Counted, attributes: Json, history: list[Json], time: float | None) -> LoggedCall:
     usage = counted.usage
     system = _system(attributes)
-    history = _history(attributes)
     body = {"model": counted.model, "tools": _tools(attributes), "messages": system + history}
     call = call_with_usage("openai-chat", body, usage, time)
     # A place in the report counts gen_ai.input.messages, which the instructions are not among.
