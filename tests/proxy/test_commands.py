@@ -188,6 +188,25 @@ def test_ctrl_c_stops_a_script_that_would_start_another_run(upstream):
     assert (output, "saw no model request" in errors) == ("", True)
 
 
+def test_ctrl_c_is_known_though_it_comes_before_the_bystander_is_there():
+    source = """
+import os, signal
+from warmprefix_cli.running import waiting
+
+bystander = waiting._Bystander
+
+def late():
+    os.killpg(0, signal.SIGINT)
+    os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+    return bystander()
+
+waiting._Bystander = late
+print(*waiting.run_to_end(["sleep", "60"]))
+"""
+    with started(sys.executable, "-c", source) as process:
+        assert process.communicate(timeout=PATIENCE)[0] == "130 True\n"
+
+
 def test_a_low_limit_on_open_files_holds_for_the_program_alone(upstream):
     program = """
 import os, resource, socket

@@ -46,7 +46,8 @@ def run_to_end(
         threading.Thread(target=_tell_of_end, args=(child, events), daemon=True).start()
         group_was_signalled = False
         while (number := events.get()) is not None:
-            group_was_signalled = bystander.was_signalled()
+            # The bystander starts after the program, so a very early signal shows only in the program's death.
+            group_was_signalled = bystander.was_signalled() or child.poll() == -number
             if not group_was_signalled:
                 child.send_signal(number)
         if child.returncode >= 0:
