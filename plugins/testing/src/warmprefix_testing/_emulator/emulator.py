@@ -15,9 +15,9 @@ import httpx2
 
 from . import clients, routing, wire
 from .clock import Advance, Clock
-from .faults import Failure, Faults
+from .faults import Failure, Faults, Unsupported
 from .handler import DEFAULT_TEXT, Context, Handler, Memory, Settings
-from .records import Exchange, GeminiCache, Turn
+from .records import Exchange, GeminiCache, Json, Turn
 from .refusal import Refusal
 from .streams import SERVER_SENT_EVENTS
 
@@ -151,10 +151,14 @@ class Emulator:
         with self._lock:
             self._faults.failures.append(failure)
 
-    def refuse(self, field: str) -> None:
-        """Answer 400 to every later request that has this key at any depth."""
+    def refuse(self, field: str | Json, message: str | None = None) -> None:
+        """Answer 400 to every later request that has this key at any depth.
+
+        A dict matches any object that has its items, with `...` for any value. `message` replaces the API's
+        words for an unknown field.
+        """
         with self._lock:
-            self._faults.unknown_fields.append(field)
+            self._faults.unsupported.append(Unsupported(field, message))
 
     def cut_stream(self, after_events: int) -> None:
         """Drop the connection of the next stream after this many events."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .gemini_common import camel_case
-from .records import Exchange
+from .records import Exchange, Json
 from .refusal import Refusal
 
 
@@ -21,9 +21,26 @@ class Failure:
 
 
 @dataclass
+class Unsupported:
+    """A key, or the items of an object, that the server refuses wherever it finds them."""
+
+    field: str | Json
+    message: str | None
+
+    def is_in(self, holder: Json) -> bool:
+        if isinstance(self.field, str):
+            return camel_case(self.field) in map(camel_case, holder)
+        return all(key in holder and value in (..., holder[key]) for key, value in self.field.items())
+
+    def refusal(self, unknown_field_message: str) -> Refusal:
+        name = self.field if isinstance(self.field, str) else ", ".join(self.field)
+        return Refusal(self.message or unknown_field_message.format(name))
+
+
+@dataclass
 class Faults:
     failures: list[Failure] = field(default_factory=list)
-    unknown_fields: list[str] = field(default_factory=list)
+    unsupported: list[Unsupported] = field(default_factory=list)
 
     def take(self, exchange: Exchange, unknown_field_message: str) -> Refusal | None:
         """The error that this request must get, if any."""
@@ -31,21 +48,18 @@ class Faults:
             if failure.applies_to(exchange):
                 failure.times -= 1
                 return failure.refusal
-        if not self.unknown_fields:
-            return None
-        present = {camel_case(key) for key in all_keys(exchange.body)}
-        for name in self.unknown_fields:
-            if camel_case(name) in present:
-                return Refusal(unknown_field_message.format(name))
+        for feature in self.unsupported:
+            if any(map(feature.is_in, all_objects(exchange.body))):
+                return feature.refusal(unknown_field_message)
         return None
 
 
-def all_keys(value: Any) -> Iterator[str]:
+def all_objects(value: Any) -> Iterator[Json]:
     pending = [value]
     while pending:
         item = pending.pop()
         if isinstance(item, dict):
-            yield from item
+            yield item
             pending += item.values()
         elif isinstance(item, list):
             pending += item
