@@ -17,6 +17,8 @@ SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
 USE = {"type": "tool_use", "id": "a", "name": "grep", "input": {}}
 RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "found"}
+TOOL_SEARCH = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
+DEFERRED = {"name": "grep", "input_schema": OBJECT, "defer_loading": True}
 BUDGET = {"type": "enabled", "budget_tokens": 2000}
 
 
@@ -313,7 +315,7 @@ OPEN_REASONING = {"type": "reasoning", "summary": [], "content": [{"type": "reas
 ACCEPTED = [
     claude(turn("user", image("image/png")), model="claude-3-5-haiku-20241022"),
     claude(turn("user", LINKED)),
-    claude(*claude_step(), *claude_step(), tools=[{"name": "grep", "input_schema": OBJECT, "defer_loading": True}]),
+    claude(*claude_step(), *claude_step(), tools=[TOOL_SEARCH, DEFERRED]),
     claude(model="claude-haiku-5-5", tool_choice={"type": "any"}),
     claude(model="claude-fable-5", tool_choice={"type": "any"}),
     claude_tool(schema=NULLABLE, strict=True),

@@ -1,9 +1,10 @@
 """Anthropic Messages, on the Claude API, Bedrock and Vertex."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import anthropic_strict, servers
+from . import anthropic_effort, anthropic_strict, servers
 from .anthropic_prompt import BINDING_BETA, PromptReader, betas_of, output_format
 from .anthropic_threads import Thread
 from .claude import LIFETIMES
@@ -57,6 +58,7 @@ class Messages(Handler):
 
     def accept(self) -> None:
         super().accept()
+        self.exchange.effort = anthropic_effort.in_force(self.body)
         if self._thread:
             self._thread.take_turn()
 
@@ -119,6 +121,7 @@ class Messages(Handler):
             )
         if self.turn.text:
             content.append({"type": "text", "text": self.turn.text})
+        content += self._reader.search_before([call.name for call in self.calls], self.new_id("srvtoolu_"))
         for call in self.calls:
             content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed})
         return content
@@ -172,8 +175,13 @@ class Messages(Handler):
             empty: Json
             if block["type"] == "tool_use":
                 empty = {"input": {}}
-                pieces = ["", *chunks(next(calls).arguments)]
-                deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+                deltas = input_deltas(next(calls).arguments)
+            elif block["type"] == "server_tool_use":
+                empty = {"input": {}}
+                deltas = input_deltas(json.dumps(block["input"]))
+            elif block["type"] == "tool_search_tool_result":
+                empty = {}  # A server tool's result comes whole.
+                deltas = []
             elif block["type"] == "thinking":
                 empty = {"thinking": "", "signature": ""}
                 deltas = [{"type": "thinking_delta", "thinking": piece} for piece in chunks(block["thinking"])]
@@ -190,3 +198,7 @@ class Messages(Handler):
         totals = {key: value for key, value in usage.items() if key != "cache_creation"}
         yield sse({"type": "message_delta", "delta": stop, "usage": totals})
         yield sse({"type": "message_stop"})
+
+
+def input_deltas(arguments: str) -> list[Json]:
+    return [{"type": "input_json_delta", "partial_json": piece} for piece in ["", *chunks(arguments)]]

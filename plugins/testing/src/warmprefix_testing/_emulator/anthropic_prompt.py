@@ -1,8 +1,10 @@
 """Reads an Anthropic Messages request: checks it and lays it out in cache order."""
 
 import re
+from itertools import groupby
 from typing import Any, NamedTuple
 
+from . import anthropic_effort, anthropic_search
 from .claude import Claude, Markers
 from .handler import Handler
 from .prompt import MEDIA_TOKENS, Prompt, as_blocks, canonical
@@ -73,7 +75,9 @@ class PromptReader:
         self.betas = betas_of(handler)
         self.markers = Markers(merge_runs=not bedrock)
         self.dropped_thinking: list[Json] = []
+        self._bedrock = bedrock
         self._tools: dict[str, Json] = {}
+        self._referenced: set[str] = set()
         # Thinking is bound to the content before it, without settings, and to the thinking before it.
         self._bound_content = Prompt()
         self._last_signature = ""
@@ -112,23 +116,33 @@ class PromptReader:
 
         choice = body.get("tool_choice") or {"type": "auto"}
         if choice["type"] == "tool":
-            self._find_tool(choice["name"], "tool_choice")
+            self._require_tool(choice["name"], "tool_choice")
         self._prompt.add_settings("messages", choice, has_images, thinking, body.get("output_config") or {})
         self._read_messages(body["messages"])
+        anthropic_effort.check_thinking(body)
         self.markers.finish(body.get("cache_control"))
 
     def sign_thinking(self, thinking: str) -> str:
         """Sign a thinking block that directly follows what has been read."""
         return sign(thinking, self._handler.exchange.model, self._bound_content.end.key, self._last_signature)
 
+    def search_before(self, called: list[str], call_id: str) -> list[Json]:
+        """The server's search for those of the called tools that are not loaded yet, if there are any."""
+        deferred = {name for name, tool in self._tools.items() if tool.get("defer_loading")}
+        hidden = deferred - self._referenced
+        names = [name for name in dict.fromkeys(called) if name in hidden]
+        searches = [name for name, tool in self._tools.items() if anthropic_search.is_search(tool)]
+        if not names or not searches:
+            return []
+        return anthropic_search.search_blocks(searches[0], names, call_id)
+
     def _require_beta(self, path: str, *any_of: str) -> None:
         if self.betas.isdisjoint(any_of):
             raise Refusal(f"{path}: Extra inputs are not permitted (needs anthropic-beta: {any_of[0]})")
 
-    def _find_tool(self, name: str, path: str) -> Json:
+    def _require_tool(self, name: str, path: str) -> None:
         if name not in self._tools:
             raise Refusal(f"{path}: Tool '{name}' not found in available tools")
-        return self._tools[name]
 
     def _read_tools(self, tools: list[Json]) -> list[str]:
         """Lay out the tools, except web search: it counts as a system setting, and is returned."""
@@ -137,10 +151,8 @@ class PromptReader:
         self._tools = {tool["name"]: tool for tool in named}
         web_searches = []
         for index, tool in enumerate(tools):
-            control = tool.get("cache_control")
+            anthropic_search.check_tool(tool, self.model, self._handler.exchange.model, f"tools.{index}")
             if tool.get("defer_loading"):
-                if control:
-                    raise Refusal(f"tools.{index}: cache_control cannot be set on a defer_loading tool")
                 continue
             text = canonical(tool, "cache_control", "defer_loading")
             self._bound_content.add("tools", text)
@@ -148,24 +160,25 @@ class PromptReader:
                 web_searches.append(text)
             else:
                 self._prompt.add("tools", "tool", text)
-            self.markers.add_block(self._prompt.end, "tool", control)
+            self.markers.add_block(self._prompt.end, "tool", tool.get("cache_control"))
         return web_searches
 
     def _read_messages(self, messages: list[Json]) -> None:
-        if not messages:
+        if all(map(anthropic_effort.is_effort_message, messages)):
             raise Refusal("messages: at least one message is required")
         last_user = turn_start = 0
         for index, message in enumerate(messages):
             if message["role"] == "user":
                 last_user = index
-                if any(block["type"] != "tool_result" for block in as_blocks(message["content"])):
-                    turn_start = index
+            if anthropic_effort.has_new_input(message):
+                turn_start = index
 
         previous_role = ""
         for index, message in enumerate(messages):
             role = message["role"]
             path = f"messages.{index}"
-            check_role(role, previous_role, path)
+            if role not in ("user", "assistant", "system"):
+                raise Refusal(f"{path}.role: Unexpected role '{role}'")
             extra_keys = sorted(message.keys() - {"role", "content"})
             if role == "system":
                 self._read_system_message(message, path, superseded=index < last_user)
@@ -181,6 +194,7 @@ class PromptReader:
                 self._read_content(role, as_blocks(message["content"]), path, show_thinking=show_thinking)
             previous_role = role
         self._calls.require_all_answered()
+        check_system_placement(messages)
 
     def _read_content(self, role: str, blocks: list[Json], path: str, *, show_thinking: bool) -> None:
         # Claude itself puts whitespace between its other blocks, and takes it back.
@@ -245,16 +259,15 @@ class PromptReader:
         )
 
     def _read_system_message(self, message: Json, path: str, *, superseded: bool) -> None:
+        config = message.get("output_config")
+        if config is not None:
+            self._read_output_config(config, path)
         if not self.model.takes_system_messages:
             raise Refusal(f"{path}: role 'system' is not supported on this model")
         self._calls.require_all_answered()
         blocks = as_blocks(message.get("content"))
-        config = message.get("output_config")
-        if not blocks and not config:
+        if not blocks and not anthropic_effort.effort_of(message):
             raise Refusal(f"{path}: {EMPTY_MESSAGE}")
-        if config is not None:
-            self._require_beta(f"{path}.output_config", EFFORT_BETA)
-            self._prompt.add_settings("messages", config)
         if message.get("clear_at"):
             self._require_beta(f"{path}.clear_at", CLEAR_AT_BETA)
         clears = message.get("clear_at") == "next_user_message"
@@ -267,6 +280,17 @@ class PromptReader:
                 self._change_tools(block, where)
             self._add("messages", "system", block, where, hidden=hidden, markable=not clears)
 
+    def _read_output_config(self, config: Json, path: str) -> None:
+        self._require_beta(f"{path}.output_config", EFFORT_BETA)
+        extra_keys = sorted(config.keys() - {"effort"})
+        if extra_keys:
+            raise Refusal(f"{path}.output_config.{extra_keys[0]}: Extra inputs are not permitted")
+        if config.get("effort"):
+            anthropic_effort.check_model(self.model, path, bedrock=self._bedrock)
+            self._prompt.add_settings("messages", config)
+            # Unlike the top-level effort, this one is history, to which later thinking is bound.
+            self._bound_content.add_settings("messages", config)
+
     def _change_tools(self, block: Json, path: str) -> None:
         if block["type"] not in ("tool_addition", "tool_removal") or self.model.ignores_system_messages:
             raise Refusal(f"{path}: {block['type']} is not supported in system messages on this model")
@@ -277,7 +301,7 @@ class PromptReader:
         else:
             self._require_beta(f"{path}.{block['type']}", TOOL_CHANGES_BETA, INLINE_TOOLS_BETA)
             if tool["type"] == "tool_reference":
-                self._find_tool(tool["name"], path)
+                self._require_tool(tool["name"], path)
 
     def _add(
         self,
@@ -290,7 +314,7 @@ class PromptReader:
         markable: bool = True,
         allow_whitespace: bool = False,
     ) -> None:
-        parts = [block, *inner_blocks(block)]
+        parts = [block, *inner_blocks(block), *anthropic_search.references_in(block)]
         for part in parts:
             if part["type"] == "text":
                 check_text(part, path, allow_whitespace=allow_whitespace)
@@ -307,6 +331,8 @@ class PromptReader:
                 return Rendered("text", text)
             case {"type": "tool_result"}:
                 return Rendered(("tool_result", bool(block.get("is_error"))), block["tool_use_id"])
+            case {"type": "tool_search_tool_result", "content": {"tool_references": _}}:
+                return Rendered(block["type"], block["tool_use_id"])
             case {"source": {"type": "base64" | "url" | "file"}}:
                 return Rendered(canonical(block, "cache_control"), "", MEDIA_TOKENS)
             case {"type": "tool_reference", "tool_name": name}:
@@ -316,14 +342,26 @@ class PromptReader:
         return Rendered(block["type"], canonical(block, "type", "cache_control"))
 
     def _definition(self, name: str, path: str) -> str:
-        return canonical(self._find_tool(name, path), "cache_control", "defer_loading")
+        """A reference stands for the tool's whole definition, and loads it."""
+        if name not in self._tools:
+            raise Refusal(f"{path}: Tool reference '{name}' not found in available tools")
+        self._referenced.add(name)
+        return canonical(self._tools[name], "cache_control", "defer_loading")
 
 
-def check_role(role: str, previous_role: str, path: str) -> None:
-    if role not in ("user", "assistant", "system"):
-        raise Refusal(f"{path}.role: Unexpected role '{role}'")
-    if (previous_role, role) in {("", "system"), ("assistant", "system"), ("system", "user")}:
-        raise Refusal(f"{path}: a system message must follow a user turn, and be last or precede an assistant turn")
+def check_system_placement(messages: list[Json]) -> None:
+    """Adjacent system messages are placed as one. They may stand anywhere only if none has content."""
+    roles = ["start", *(message["role"] for message in messages), "end"]
+    start = 0
+    for role, group in groupby(messages, key=lambda message: message["role"]):
+        run = list(group)
+        before, after = roles[start], roles[start + len(run) + 1]
+        is_free = role != "system" or all(map(anthropic_effort.is_effort_message, run))
+        if not is_free and (before != "user" or after == "user"):
+            raise Refusal(
+                f"messages.{start}: a system message must follow a user turn, and be last or precede an assistant turn"
+            )
+        start += len(run)
 
 
 def check_text(block: Json, path: str, *, allow_whitespace: bool) -> None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 
 from . import anthropic_schemas, images
-from .anthropic_prompt import THINKING_TYPES, all_blocks, inner_blocks
+from .anthropic_effort import effort_of, is_effort_message
+from .anthropic_prompt import THINKING_TYPES, all_blocks, defines_tool, inner_blocks
 from .claude import Claude
 from .prompt import as_blocks
 from .records import Json
@@ -37,14 +38,16 @@ def check(body: Json, model: Claude, version: str, betas: Collection[str], *, on
     check_tool_choice(body, model)
     messages = body["messages"]
     for holder in (body, *messages):
-        check_effort((holder.get("output_config") or {}).get("effort"), model)
+        check_effort(effort_of(holder), model)
     for index, tool in enumerate(body.get("tools") or ()):
         check_tool(tool, f"tools.{index}.custom")
+    check_some_tool_is_loaded(body)
     anthropic_schemas.check_structured_output(body, model, on_cloud=on_cloud)
     for index, message in enumerate(messages):
         check_message(message, model, f"messages.{index}", on_cloud=on_cloud)
     check_server_tools(messages, has_container=bool(body.get("container")))
-    check_prefill(messages[-1], model)
+    turns = [message for message in messages if not is_effort_message(message)]
+    check_prefill(turns[-1], model)
 
 
 def check_fields(body: Json, version: str) -> None:
@@ -99,6 +102,13 @@ def check_tool(tool: Json, path: str) -> None:
     if not re.fullmatch(TOOL_NAME, tool["name"]):
         raise Refusal(f"{path}.name: String should match pattern '{TOOL_NAME}'")
     anthropic_schemas.check_input_schema(tool["input_schema"], f"{path}.input_schema")
+
+
+def check_some_tool_is_loaded(body: Json) -> None:
+    tools = body.get("tools") or []
+    all_deferred = bool(tools) and all(tool.get("defer_loading") for tool in tools)
+    if all_deferred and not any(map(defines_tool, all_blocks(body["messages"]))):
+        raise Refusal("At least one tool must have defer_loading=false. All tools cannot be deferred.")
 
 
 def check_message(message: Json, model: Claude, path: str, *, on_cloud: bool) -> None:

@@ -25,13 +25,19 @@ class Claude:
             family = found["family"]
             version = int(found["major"]), int(found["minor"] or 0)
         name = family, version
+        before_4_5 = "claude-3" in model or (bool(found) and version < (4, 5))
         self.ignores_system_messages = name == ("sonnet", (5, 0))
         self.takes_system_messages = version >= (4, 8)
+        self.takes_effort_messages = version >= (5, 1) or name == ("opus", (5, 0))
+        self.takes_effort_messages_on_bedrock = (
+            version >= (5, 1) and family not in ("sonnet", "haiku") and name != ("mythos", (5, 1))
+        )
         self.binds_thinking = version >= (5, 1) and name != ("mythos", (5, 1))
         self.keeps_old_thinking = version >= (4, 6) or name == ("opus", (4, 5))
         self.automatic_on_bedrock = version >= (4, 7)
         self.refuses_prefill = version >= (4, 6)
-        self.reserves_output = "claude-3" in model or (bool(found) and version < (4, 5))
+        self.reserves_output = before_4_5
+        self.defers_tools = not before_4_5
         self.refuses_forced_tools = version >= (5, 1) and family != "haiku"
         self.refuses_foreign_keywords = version >= (5, 6)
         self.takes_larger_grammars = version >= (5, 6)

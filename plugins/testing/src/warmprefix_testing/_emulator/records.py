@@ -45,6 +45,8 @@ class Exchange:
     """Thinking included."""
     new_tokens: int = 0
     """Tokens past the longest prefix shared with any earlier request of this credential and model."""
+    effort: str | None = None
+    """The effort in force for the reply, on Messages, Responses and Chat Completions. None is the model's default."""
 
     @property
     def written_tokens(self) -> int:
