@@ -102,7 +102,6 @@ def test_instructions_are_not_cached_from_6_2(send, model, read):
     ("change", "reason"),
     [
         ({"tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [TOOL]}}, None),
-        ({"tools": [TOOL, TOOL | {"name": "late", "defer_loading": True}]}, None),
         (
             {
                 "input": [

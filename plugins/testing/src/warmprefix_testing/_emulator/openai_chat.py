@@ -58,6 +58,10 @@ class ChatCompletions(OpenAIHandler):
         if self._uses_markers:
             self._markers.finish(body.get("cache_control"))
 
+    def accept(self) -> None:
+        super().accept()
+        self.exchange.effort = self.body.get("reasoning_effort")
+
     def check_strictly(self) -> None:
         if self.server is servers.OPENAI:
             openai_strict.check_chat(self.body, self.version)

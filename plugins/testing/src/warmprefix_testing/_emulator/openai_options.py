@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from .openai_common import base_name, gpt_version
+from .openai_updates import effort_of, is_update
 from .records import Json
 from .refusal import Refusal
 
@@ -56,10 +57,13 @@ def check_chat(body: Json) -> None:
             raise Refusal(message, param=name)
 
 
-def check_responses(body: Json) -> None:
+def check_responses(body: Json, items: list[Json]) -> None:
+    model = base_name(body["model"])
     check_ranges(body)
-    effort = (body.get("reasoning") or {}).get("effort")
-    check_reasoning(body, base_name(body["model"]), effort, "reasoning.effort")
+    check_reasoning(body, model, effort_of(body), "reasoning.effort")
+    for index, item in enumerate(items):
+        if is_update(item):
+            check_reasoning(body, model, effort_of(item), f"input[{index}].reasoning.effort")
 
 
 def unsupported_parameter(param: str, advice: str = "") -> Refusal:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
-from . import openai_strict, overflow, servers
+from . import openai_strict, openai_updates, overflow, servers
 from .handler import Context, EarlierRequest
 from .openai_common import LIFETIMES, OpenAIHandler, require_offered, require_one_of, unknown_parameter
+from .openai_search import ToolSearch, before_search
 from .prompt import Block, Difference, as_blocks, canonical
 from .records import Json
 from .refusal import CallMatcher, Refusal, require_unique
@@ -35,6 +36,8 @@ class Responses(OpenAIHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._is_openai = self.server is servers.OPENAI
+        # A name that says nothing may be a deployment of any model.
+        self._model_is_known = self.is_gpt or self.server is not servers.UNKNOWN
         # xAI repeats ids in its own output, and takes reasoning back without the item that followed it.
         self._links_items = self.server is not servers.XAI
         if self._is_openai or self.server is servers.UNKNOWN:
@@ -46,6 +49,7 @@ class Responses(OpenAIHandler):
         self.output_schema = self._output_format.get("schema")
         self._stored = self.body.get("store") is not False
         self._items = self._whole_input()
+        self._search = ToolSearch(self.body, self._items)
         self._cacheable_blocks: list[Block] = []
 
     def _whole_input(self) -> list[Json]:
@@ -62,15 +66,22 @@ class Responses(OpenAIHandler):
             raise Refusal("Missing required parameter: 'input'.", code="missing_required_parameter")
         return items
 
+    def accept(self) -> None:
+        super().accept()
+        self.exchange.effort = openai_updates.effort_in_force(self.body, self._items)
+
     def read(self) -> None:
         body, prompt = self.body, self.prompt
         self.check_cache_fields()
         self._check_tools()
+        if self._model_is_known:
+            self._search.check_support(self.exchange.model)
+            openai_updates.check_support(body, self._items)
         self.add_service_tier()
         prompt.add_settings("tools", body.get("parallel_tool_calls") is not False)
         for tool in body.get("tools") or ():
-            if self.shows_tools and not tool.get("defer_loading"):
-                prompt.add("tools", "tool", canonical(tool))
+            if self.shows_tools:
+                prompt.add("tools", "tool", before_search(tool))
 
         reasoning = body.get("reasoning") or {}
         prompt.add("text_format", "format", "" if self.output_schema is None else canonical(self._output_format))
@@ -92,6 +103,7 @@ class Responses(OpenAIHandler):
         if not self._is_openai:
             return
         openai_strict.check_responses(self.body, self._items)
+        self._search.check_strictly()
         for item in self._items:
             owners = self.memory.reasoning_owners.get(item.get("encrypted_content") or "")
             if owners and self.credential not in owners:
@@ -123,7 +135,8 @@ class Responses(OpenAIHandler):
                     prompt.add("input", (role, item.get("phase")))
                     self._read_content(item["content"], role, f"input[{index}].content")
                 case "function_call":
-                    prompt.add("input", ("call", item["call_id"]), item["name"] + item["arguments"])
+                    label = "call", item["call_id"], item.get("namespace")
+                    prompt.add("input", label, item["name"] + item["arguments"])
                 case "function_call_output":
                     role = "tool"
                     prompt.add("input", role, item["call_id"])
@@ -134,6 +147,9 @@ class Responses(OpenAIHandler):
                     if all_reasoning or index > turn_start:
                         summary = "".join(part["text"] for part in item["summary"])
                         prompt.add("input", ("reasoning", item.get("encrypted_content") or item.get("id")), summary)
+                case "configuration_update":
+                    prompt.add("input", "update", canonical(item, "type", "id"))
+                    continue  # It is no message, so it does not end the leading developer block.
                 case kind:
                     role = "tool" if kind.endswith("_output") else item.get("role") or "assistant"
                     prompt.add("input", kind, canonical(item, "type", "id", "status"))
@@ -253,8 +269,13 @@ class Responses(OpenAIHandler):
         ends_empty = self.generates and not self.calls and not self.turn.cut
         if self.turn.text or ends_empty:
             output.append(self._message_item())
+        called = [call.name for call in self.calls]
+        output += self._search.items_before(called, self.new_id("tsc_"), self.new_id("tso_"))
         for index, call in enumerate(self.calls):
             item = {"type": "function_call", "id": self.new_id("fc_", index), "status": "completed"}
+            namespace = self._search.namespace_of(call.name)
+            if namespace:
+                item["namespace"] = namespace
             output.append(item | {"call_id": call.id, "name": call.name, "arguments": call.arguments})
         if self.turn.cut and output:
             output[-1]["status"] = "incomplete"
@@ -338,6 +359,8 @@ def item_events(item: Json) -> Iterator[Event]:
         yield "output_item.added", {"item": item | {"status": "in_progress", "content": []}}
         for part in item["content"]:
             yield from part_events(part, place | {"content_index": 0}, "content_part", "output_text")
+    elif item["type"] in ("tool_search_call", "tool_search_output"):
+        yield "output_item.added", {"item": item | {"status": "in_progress"}}
     else:
         yield "output_item.added", {"item": {"type": "reasoning", "id": item["id"], "summary": []}}
         for part in item["summary"]:

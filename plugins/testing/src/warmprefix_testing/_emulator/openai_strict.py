@@ -2,8 +2,8 @@
 
 import re
 
-from . import openai_files, openai_options, schemas
-from .openai_common import require_at_most
+from . import openai_files, openai_options, openai_updates, schemas
+from .openai_common import require_at_most, require_one_of
 from .prompt import as_blocks
 from .records import Json
 from .refusal import Refusal
@@ -28,6 +28,7 @@ def check_chat(body: Json, version: tuple[int, int]) -> None:
             code="array_above_max_length",
         )
     for index, tool in enumerate(tools):
+        require_one_of(tool["type"], ("function", "custom"), f"tools[{index}].type")
         if tool["type"] == "function":
             check_function(tool["function"], f"tools[{index}].function")
     output = (body.get("response_format") or {}).get("json_schema")
@@ -49,7 +50,8 @@ def check_chat_message(message: Json, model: str, path: str, longest_id: int) ->
 
 
 def check_responses(body: Json, items: list[Json]) -> None:
-    openai_options.check_responses(body)
+    openai_options.check_responses(body, items)
+    openai_updates.check_none_adjacent(items)
     check_tools(body.get("tools") or [], "tools")
     output = (body.get("text") or {}).get("format") or {}
     if output.get("type") == "json_schema":
