@@ -20,6 +20,8 @@ RESPONSES = "openai:gpt-5.6-sol"
 CHAT = "openai-chat:gpt-4.1"
 GEMINI = "gemini:gemini-3.8-flash"
 MODELS = [ANTHROPIC, RESPONSES, CHAT, GEMINI]
+BEDROCK = "bedrock:global.anthropic.claude-opus-5-5"
+EVERY_API = [*MODELS, BEDROCK]
 
 # Longer than every model's minimum.
 RULES = "\n".join(f"Rule {n}: read module {n} before you change it, and run its tests after." for n in range(300))

@@ -91,8 +91,8 @@ def test_a_namesake_has_no_facts(name):
         ("fable-5-2", 512, MILLION, 0.025, True, True, False, "system"),
         ("mythos-5-1", 512, MILLION, 0.025, True, True, False, "system"),
         ("opus-5-5", 512, MILLION, 0.05, True, True, False, "system"),
-        ("sonnet-5-5", 512, MILLION, 0.05, True, True, False, "system"),
-        ("haiku-5-5", 512, MILLION, 0.1, True, True, False, "system"),
+        ("sonnet-5-5", 512, MILLION, 0.05, True, True, False, "user"),
+        ("haiku-5-5", 512, MILLION, 0.1, True, True, False, "user"),
         ("opus-5", 512, MILLION, 0.1, False, True, False, "system"),
         ("fable-5", 512, MILLION, 0.1, False, True, False, "system"),
         ("opus-4-8", 1024, MILLION, 0.1, False, True, False, "system"),
@@ -112,7 +112,7 @@ def test_claudes_facts(model, minimum, window, read, binds, keeps, prefill, role
     assert (found.min_cache_tokens, found.max_input_tokens, found.read_price) == (minimum, window, read)
     assert (found.binds_thinking, found.keeps_thinking, found.takes_prefill) == (binds, keeps, prefill)
     assert found.note_role == role
-    assert found.appends_tools == (role == "system")
+    assert found.appends_tools == (role == "system" or model.endswith("5-5"))
     assert [(each.seconds, each.write_price) for each in found.lifetimes] == [(300, 1.25), (3600, 2)]
 
 

@@ -240,7 +240,7 @@ def test_verdicts(emulator, model):
 @pytest.mark.parametrize(
     ("model", "options", "setting"),
     [
-        (ANTHROPIC, {"output_config": {"effort": "low"}}, "effort"),
+        (ANTHROPIC, {"tool_choice": {"type": "none"}}, "tool_choice"),
         (MODELS[1], {"reasoning": {"effort": "low"}}, "reasoning_effort"),
     ],
 )

@@ -123,7 +123,7 @@ def test_on_the_wire_loading_activating_and_adding_skills_leave_prefix_and_tools
         "Added later.": [0, 0, 0, 1],
     }.items():
         assert [json.dumps(body).count(later) for body in bodies] == counts
-    assert [e.layer for e in chat.events if e.type == "ctx.note"] == ["skills.active", "skills", "skills.active"]
+    assert sorted(e.layer for e in chat.events if e.type == "ctx.note") == ["skills", "skills.active", "skills.active"]
     assert "ctx.prefix.break" not in {event.type for event in chat.events}
 
 

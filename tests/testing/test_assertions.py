@@ -48,7 +48,7 @@ def test_a_changed_setting_and_a_changed_tool_are_named(emulator):
     chat.set_tools([Tool(name="grep")])
     chat.rebuild()
     chat.send("three")
-    chat.send("four", options={"output_config": {"effort": "low"}})
+    chat.send("four", options={"tool_choice": {"type": "none"}})
     with pytest.raises(AssertionError, match=r"request 3: a break at tools\[0\].*\n.*request 4: .*the setting '"):
         assert_prefix_stable(chat)
 

@@ -34,6 +34,16 @@ class Abilities(NamedTuple):
     """`encode` declares the tools that a message's `tool_change` adds."""
     appends_first_tool: bool = True
     """Doing so keeps the cache even where the prefix has no tool."""
+    defers_tools: bool = False
+    """`encode` sends the request's tools that have `defer` in the API's deferred form, and adds its tool search."""
+    hides_deferred_tools: bool = False
+    """Those are no part of the prefix, so more can join them once there is a search."""
+    has_own_search: bool = False
+    """The options hold a tool search."""
+    system_notes: bool = False
+    """`encode` sends a note that has `system` in the system or developer role."""
+    effort_option: tuple[str, str] | None = None
+    """The option, and its key, that holds the effort, if `encode` can send a message's `effort`."""
 
 
 class CacheTerms(NamedTuple):
@@ -173,8 +183,8 @@ class Adapter(ABC):
         """
         return "anything"
 
-    def abilities(self, refused: frozenset[str]) -> Abilities:
-        """What it can send in mid-conversation, without the features that are `refused`."""
+    def abilities(self, refused: frozenset[str], options: Mapping[str, Any]) -> Abilities:
+        """What it can send in mid-conversation under these options, without the features that are `refused`."""
         return Abilities()
 
     def output_support(self, schema: dict[str, Any], with_tools: bool) -> Literal["none", "prefix", "free"]:

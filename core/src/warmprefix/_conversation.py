@@ -29,7 +29,7 @@ from ._state.records import Queued, StateChange
 from ._state.storage import decode
 from ._streams import AsyncStream, Stream, open_async_stream, open_stream
 from ._text import mend
-from ._tools import ToolLike
+from ._tools import Tool, ToolLike
 from ._usage import BYTES_PER_TOKEN, Usage
 
 Options = Mapping[str, Any] | None
@@ -147,6 +147,11 @@ class Conversation(Generic[Own]):
         return self._session.resources.offers.layer_set.layers(self._session.state)
 
     @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The tools on offer, those of plugins included, with their `annotations`."""
+        return tuple(map(detached, self._session.resources.offers.tools.values()))
+
+    @property
     def messages(self) -> tuple[Message, ...]:
         """The history, with its notes, and with whatever `add` has put behind it."""
         return tuple(self._session.detached(edits.messages_with_added(self._session.state)))
@@ -164,7 +169,7 @@ class Conversation(Generic[Own]):
     @property
     def events(self) -> list[Event]:
         """What has happened since this object was made. Events are not saved."""
-        return list(self._session.events)
+        return self._session.events
 
     # Requests.
 
@@ -342,14 +347,15 @@ class Conversation(Generic[Own]):
         """The async `compact`."""
         return await arun(self._session.exclusively(compacting.compact(self._session, keep, prompt, options)))
 
-    def clear_results(self, keep: int = 3) -> int:
+    def clear_results(self, keep: int = 3, *, force: bool = False) -> int:
         """Replace the tool results of all but the last `keep` steps with a short line each: a declared break.
 
         Returns how many were cleared. With none, there is no break. `keep=0` also clears those that were added.
+        A result that has `keep` stays, unless it was added and is larger than the window, or you give `force`.
         """
         with self._session.lock:
             self._session.check_idle()
-            return policies.clear_results(self._session, keep)
+            return policies.clear_results(self._session, keep, force)
 
     def close(self) -> None:
         """Release the journal, and end any pings. The user's client, and what conversations share, stay open."""

@@ -63,6 +63,10 @@ _OVERFLOWS = (
     r"prompt exceeds max(imum)? length",  # Z.ai
     r"tokens in request more than max tokens allowed|exceed max message tokens",  # Doubao
     r"request_too_large|(payload|total message) size( \d+)? exceeds|too many total text bytes",  # Limits in bytes
+    r"request (entity|body) (is )?too large|request exceeds the maximum (allowed )?(size|number of bytes)",
+    r"too (many|much) (images|media|documents)|many-image|maximum (number )?of (\d+ )?(images|PDF pages)",  # Of files
+    r"\d+ images, exceeding|number of images (\S+ )?exceeds|at most \d+ image|more than \d+ (images|documents)",
+    r"image (dimensions |size )?exceeds? .{0,30}?max",  # Of one file, which a tool may have returned.
 )
 _REQUESTED_OUTPUT = (
     r"(\d+) (?:(?:tokens )?(?:in|for) the (?:completion|output)|output tokens|`max_new_tokens`)",

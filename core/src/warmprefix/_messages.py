@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
 from ._errors import ConversationError
-from ._model import Frozen
+from ._model import Frozen, unstored_default
 from ._text import mend
 from ._tools import MAX_SCHEMA_DEPTH, ToolChange
 
@@ -48,6 +48,8 @@ class Text(Frozen):
     layer: str | None = None
     revision: tuple[int, int] | None = None
     """On a layer's note: a hash of the layer's whole text, and how many notes ago it was last whole."""
+    system: bool = unstored_default(False)
+    """On a note: it goes in the system or developer role. Only an adapter with `Abilities.system_notes` gets one."""
     native: dict[str, Any] | None = None
     """The provider's own block, replayed in place of this part to the model that made it."""
 
@@ -106,6 +108,8 @@ class ToolResult(Frozen):
     error: bool = False
     name: str = ""
     alias: str | None = None
+    keep: bool = unstored_default(False)
+    """It stays in the prompt through clearing and summaries. Of results with equal content, one does."""
 
     @field_validator("content", mode="before")
     @classmethod
@@ -260,7 +264,7 @@ class ToolCall(Frozen):
             return self.raw_arguments
         return json.dumps(self.arguments, ensure_ascii=False)
 
-    def result(self, content: Any, error: bool = False) -> ToolResult:
+    def result(self, content: Any, error: bool = False, *, keep: bool = False) -> ToolResult:
         """Answer this call with text, a File, a list of those, or any other value as JSON.
 
         Pydantic models, dataclasses, dates and the like become JSON as pydantic makes it. Bytes are read as UTF-8, with
@@ -268,7 +272,7 @@ class ToolCall(Frozen):
         """
         is_list_of_parts = isinstance(content, list | tuple) and any(map(_is_part, content))
         parts = tuple(map(_as_part, content if is_list_of_parts else [content]))
-        return ToolResult(call_id=self.id, alias=self.wire_id, name=self.name, content=parts, error=error)
+        return ToolResult(call_id=self.id, alias=self.wire_id, name=self.name, content=parts, error=error, keep=keep)
 
 
 class Opaque(Frozen):
@@ -309,6 +313,8 @@ class Message(Frozen):
     origin: str | None = None
     """The provider and model that made an assistant message."""
     tool_change: ToolChange | None = None
+    effort: str = unstored_default("")
+    """The effort that holds from this user message on. Only an adapter with `Abilities.effort_option` gets one."""
 
     @property
     def text(self) -> str:
@@ -375,6 +381,17 @@ def without_notes(message: Message, drop: Callable[[Text], object]) -> Message:
     if not any(map(drop, notes_in(message))):
         return message
     return message.with_parts(kept(message.parts))
+
+
+def is_system_note(part: Part) -> bool:
+    return part.type == "text" and part.system
+
+
+def in_user_role(message: Message) -> Message:
+    """With all of its notes in the user's role."""
+    return message.with_parts(
+        part.model_copy(update={"system": False}) if is_system_note(part) else part for part in message.parts
+    )
 
 
 def starts_turn(parts: Iterable[Part]) -> bool:

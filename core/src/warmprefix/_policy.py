@@ -1,17 +1,26 @@
 """Policies: deciding for the user when to compact, clear results or keep the cache warm."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._adapter import Adapter
-from ._messages import Message, Part
+from ._messages import Message, Part, ToolResult
 from ._usage import Usage
+
+
+class Past(NamedTuple):
+    """What has left the prompt, without notes, providers' own blocks, earlier summaries and what was rewound."""
+
+    summarised: tuple[Message, ...]
+    """The messages that summaries have replaced, oldest first, with their results whole."""
+    results: tuple[ToolResult, ...]
+    """The whole of each result that the present history holds cut or cleared."""
 
 
 @dataclass(frozen=True)
 class Send:
-    result_bytes: int | None = None
+    results: tuple[ToolResult, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,12 @@ class Compact:
 @dataclass(frozen=True)
 class ClearResults:
     keep: int
+    force: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    function: Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -29,7 +44,7 @@ class KeepWarm:
     pings: int
 
 
-Action = Send | Compact | ClearResults | KeepWarm
+Action = Send | Compact | ClearResults | KeepWarm | Run
 """What a policy yields. The methods of `Step` make them."""
 
 
@@ -44,7 +59,7 @@ class Step:
     """For its `profile` and `overflow(error)`."""
     messages: tuple[Message, ...]
     input: tuple[Part, ...]
-    """What this send adds to `messages`; empty once it has gone."""
+    """What this send adds to `messages`, with the results first; empty once it has gone."""
     usage: Usage
     """The conversation's total."""
     prompt_tokens: int | None
@@ -63,22 +78,32 @@ class Step:
     """This policy's own, for this conversation. It is not saved, and a fork starts with an empty one."""
     prefix_bytes: int = 0
     """The size of the last request's tools and system text, which no summary takes away."""
+    carried: tuple[Part, ...] = ()
+    """The content of the results with `keep` that the summary in `messages` carries."""
+    recall_tool: str = ""
+    """The name of the tool on offer that `recalls`, if there is one."""
+    read_past: Callable[[], Past] = lambda: Past((), ())
+    """Reads what has left the prompt. That may take a journal's I/O, so in a policy call it through `run`."""
 
-    def send(self, result_bytes: int | None = None) -> Action:
+    def send(self, results: Iterable[ToolResult] = ()) -> Action:
         """Yield it to send. You are sent the `Reply` or thrown the error, after which you may send again.
 
-        With `result_bytes`, the text of the tool results in `input` shares that much room. One that takes more than
-        its share is cut to its start and end, and the stored conversation keeps the whole.
+        The content of `results` goes in place of that of the results in `input` with the same `wire_id`, as when
+        `cut_results` has shortened them. The stored conversation keeps the whole.
         """
-        return Send(result_bytes)
+        return Send(tuple(results))
 
     def compact(self, keep: int = 2) -> Action:
         """Yield it to do what `Conversation.compact` does. You are sent the summary, or None."""
         return Compact(keep)
 
-    def clear_results(self, keep: int = 3) -> Action:
+    def clear_results(self, keep: int = 3, *, force: bool = False) -> Action:
         """Yield it to do what `Conversation.clear_results` does. You are sent the number of results cleared."""
-        return ClearResults(keep)
+        return ClearResults(keep, force)
+
+    def run(self, function: Callable[[], Any]) -> Action:
+        """Yield it to call a function that blocks, in a thread if the send is async. You are sent its result."""
+        return Run(function)
 
     def keep_warm(self, pings: int) -> Action:
         """Yield it after the send, to renew the entry at nine tenths of its lifetime up to `pings` times."""

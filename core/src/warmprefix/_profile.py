@@ -68,6 +68,12 @@ class ModelProfile(Frozen):
 
     appends_tools: bool = False
     """Tools can be added in mid-conversation."""
+    defers_tools: bool = False
+    """It can search for tools that are left out of its prompt."""
+    appends_effort: bool = False
+    """Its effort can be changed in mid-conversation."""
+    default_effort: str = ""
+    """The effort of a request that names none. Empty if that is not known."""
     note_role: Literal["user", "system"] = "user"
     """The highest role that it honours in mid-conversation."""
     distrusts_results: bool = False

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, JsonValue, ValidationError, field_validator
 
 from ._errors import ConfigError, describe
 from ._functions import ValidatedFunction
-from ._model import Frozen
+from ._model import Frozen, unstored_default
 from ._schemas import MAPS_OF_SCHEMAS
 from ._text import defuse, mend
 
@@ -47,6 +47,15 @@ class Tool(Frozen):
     """Asks the provider to enforce the schema, where it can."""
     function: Callable[..., Any] | None = Field(default=None, exclude=True, repr=False)
     """What `run_tool` calls, with the arguments as keywords. It is never saved."""
+    defer: bool = unstored_default(False)
+    """Keep it out of the prompt until the model finds it with the API's tool search, where there is one."""
+    annotations: dict[str, JsonValue] = Field(default={}, exclude=True)
+    """MCP's hints in their own spelling, such as `readOnlyHint`, for approvals. They are saved, and never sent."""
+    recalls: bool = Field(default=False, exclude=True, repr=False)
+    """It reads what has left the prompt, by a call's `wire_id` in its argument `id`. Its function is given a
+    `toolkit.Step` before the keywords, placeholders name it, and a fork takes a copy of what it can read."""
+
+    _mend = field_validator("annotations", mode="before")(mend)
 
     @field_validator("parameters")
     @classmethod
@@ -58,6 +67,22 @@ class Tool(Frozen):
     def _plain_description(cls, description: Any) -> Any:
         # It may come from somebody else's server.
         return defuse(description) if isinstance(description, str) else mend(description)
+
+    def model_dump(self, **keywords: Any) -> dict[str, Any]:
+        """Its definition, as a small adapter may send it: without `defer`."""
+        return super(Tool, _undeferred(self)).model_dump(**keywords)
+
+    def model_dump_json(self, **keywords: Any) -> str:
+        """The same as JSON."""
+        return super(Tool, _undeferred(self)).model_dump_json(**keywords)
+
+
+def _undeferred(tool: Tool) -> Tool:
+    return tool.model_copy(update={"defer": False}) if tool.defer else tool
+
+
+def undeferred(tools: Iterable[Tool]) -> tuple[Tool, ...]:
+    return tuple(map(_undeferred, tools))
 
 
 ToolLike = Tool | Mapping[str, Any] | Callable[..., Any]
@@ -82,7 +107,8 @@ def _from_dict(given: Mapping[str, Any]) -> Tool:
     spec = given.get("function") or given.get("toolSpec") or given
     if not isinstance(spec, Mapping):
         raise ConfigError("A tool's 'function' must be a dict with a name.")
-    fields = {key: spec.get(key) for key in ("name", "description", "strict")}
+    fields = {key: spec.get(key) for key in ("name", "description", "strict", "annotations")}
+    fields["defer"] = spec.get("defer_loading", given.get("defer_loading"))
     fields["parameters"] = next((spec[key] for key in _SCHEMA_KEYS if spec.get(key) is not None), None)
     if "toolSpec" in given and isinstance(fields["parameters"], Mapping):
         fields["parameters"] = fields["parameters"].get("json")
@@ -100,7 +126,8 @@ def tools_by_name(given: Iterable[ToolLike]) -> dict[str, Tool]:
         if first is tool:
             continue
         functions = [written_function(twin) for twin in (first, tool) if twin.function]
-        if definition_of(first) != definition_of(tool) or functions[1:] not in ([], functions[:1]):
+        is_same = definition_of(first) == definition_of(tool) and first.annotations == tool.annotations
+        if not is_same or functions[1:] not in ([], functions[:1]):
             raise ConfigError(f"Two different tools are named {tool.name!r}. Rename one of them.")
         if first.function is None:
             tools[tool.name] = first.model_copy(update={"function": tool.function})
@@ -112,8 +139,10 @@ def written_function(tool: Tool) -> Any:
 
 
 def definition_of(tool: Tool) -> Tool:
-    """The part that is sent and saved."""
-    return tool.model_copy(update={"function": None}) if tool.function else tool
+    """The part that the API is told."""
+    if tool.function or tool.annotations or tool.recalls:
+        return tool.model_copy(update={"function": None, "annotations": {}, "recalls": False})
+    return tool
 
 
 def canonical_tools(tools: Mapping[str, Tool], seen: Iterable[Tool]) -> tuple[Tool, ...]:

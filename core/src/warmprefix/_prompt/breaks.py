@@ -8,22 +8,24 @@ from .._events import BreakReason
 from .._fingerprint import Location, Segment
 from .._layers import RenderedLayer, in_order
 from .._memory import DAY
+from .._messages import Message, is_system_note
 from .._state.records import Prefix
 from .._state.state import State
+from .effort import EffortPlan
 from .plan_input import PlanInput, is_dynamic, model_has_changed
 from .prefix import is_untidy, tools_need_new_prefix
 
 _ROLE_OF_SECTION = {"system": "system", "messages": "user"}
 
 
-def declared_reason(state: State, adapter: Adapter, given: PlanInput) -> BreakReason | None:
+def declared_reason(state: State, given: PlanInput, effort: EffortPlan) -> BreakReason | None:
     """A reason that is known before the request is encoded."""
     if model_has_changed(state):
         return "model"
     if state.prefix and not given.is_ask:
         if state.is_queued("rebuild") or _rebuilding_layer_changed(state, given):
             return "rebuild"
-        if tools_need_new_prefix(state, adapter.abilities(given.refused), state.tools):
+        if tools_need_new_prefix(state, given.abilities, state.tools):
             return "tools"
     if given.caches_are_gone and is_untidy(state, given):
         return "expired"
@@ -31,6 +33,10 @@ def declared_reason(state: State, adapter: Adapter, given: PlanInput) -> BreakRe
         return "compact"
     if state.is_queued("clear"):
         return "clear"
+    if state.has_system_notes and not given.abilities.system_notes:
+        return "fallback"
+    if state.appended_effort and effort.first is not None:
+        return "fallback" if given.fell_back else "settings"
     return None
 
 
@@ -63,19 +69,26 @@ def found_reason(state: State, adapter: Adapter, given: PlanInput, location: Loc
         return "settings"
     if _changed_dynamic_layers(state, given):
         return "dynamic"
-    if _tool_change_has_no_reply(state):
+    unanswered = _message_without_reply(state)
+    # An API that wants these just before the reply moves them behind new input.
+    if unanswered and unanswered.tool_change:
         return "tools"
+    if unanswered and (unanswered.effort or any(map(is_system_note, unanswered.parts))):
+        return "fallback"
+    if given.refused and location.section == "tools" and any(tool.defer for tool in state.declared_tools):
+        return "fallback"  # Another conversation has met the refusal.
     if adapter.expects(state.messages) == "results":
         return "fallback"  # The input cuts the provider's own tool short, so its call is left out.
     return "unknown"
 
 
-def _tool_change_has_no_reply(state: State) -> bool:
-    """After a fork or a prewarm. An API that wants a tool change just before the reply moves it behind new input."""
+def _message_without_reply(state: State) -> Message | None:
+    """The one that ended the last request, after a fork or a prewarm."""
     end = state.sent.messages
-    if not 0 < end <= len(state.messages) or not state.messages[end - 1].tool_change:
-        return False
-    return end == len(state.messages) or state.messages[end].role == "user"
+    if not 0 < end <= len(state.messages):
+        return None
+    has_reply = end < len(state.messages) and state.messages[end].role == "assistant"
+    return None if has_reply else state.messages[end - 1]
 
 
 def _changed_dynamic_layers(state: State, given: PlanInput) -> list[RenderedLayer]:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from .._adapter import Adapter
 from .._errors import ConversationError
 from .._messages import File, Message, Part, Text, ToolCall, ToolResult, without_notes
+from .._state.placeholders import cleared, placeholder
 from .._state.records import Queued, StateChange
 from .._state.state import SUMMARY_HEADING, State
 from .._text import quote
 from .._tools import ToolChange
+from .clearing import KeptResults
 
 SUMMARY_PROMPT = (
     "Write a summary that will replace the conversation above, so that you can carry on from it alone. "
@@ -52,17 +54,28 @@ def halfway_cut(state: State, adapter: Adapter) -> int:
 
 
 def replace_with_summary(state: State, cut: int, summary: str) -> StateChange:
-    message = Message(
-        role="user",
-        parts=(Text(text=SUMMARY_HEADING + quote(summary, source="summary")),),
-        tool_change=_total_tool_change(state, cut),
-    )
+    recall_tool = state.setup.recall_tool
+    text = SUMMARY_HEADING + quote(summary, source="summary")
+    if recall_tool:
+        text += f"\nThe {recall_tool} tool can search what this summary replaced."
+    kept_results = KeptResults(state.messages)
+    for old in state.messages[:cut]:
+        for result in old.tool_results:
+            kept_results.take(result)
+    parts = (Text(text=text), *kept_results.parts)
+    message = Message(role="user", parts=parts, tool_change=_total_tool_change(state, cut))
+
+    def once(part: Part) -> Part:
+        if part.type == "tool_result" and part.keep and not kept_results.take(part):
+            return cleared(part, placeholder(recall_tool))
+        return part
+
     recent = []
     for old in state.messages[cut:]:
         # With their notes gone, the next request restates every volatile layer in full.
         kept = without_notes(old, lambda note: note.layer).without_bound()
         if kept.parts or kept.role == "assistant":
-            recent.append(kept)
+            recent.append(kept.with_parts(map(once, kept.parts)))
     return StateChange(
         queued=(Queued(kind="compact"),),
         clear_messages=True,

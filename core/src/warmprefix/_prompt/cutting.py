@@ -3,51 +3,76 @@
 from collections.abc import Sequence
 
 from .._messages import File, Message, Part, Text, ToolResult, is_text_type
+from .._state.placeholders import spelt_id
 from .._state.records import StateChange
 from .._state.state import State
 from .._text import defuse
 from .compaction import size_of
 
-_HEADING = "[This {what} was cut to fit. It had {size:,} bytes, and only its start and end follow.]\n"
+_HEADING = "[This {what} was cut to fit. It had {size:,} bytes, and only its start and end follow.{where}]\n"
 _GAP = "\n[...]\n"
 _LEAST_BYTES = 200  # Below that, the heading would take all the room.
-_NO_ROOM = "[This result was cut to nothing.]"
+_NO_ROOM = "[This result was cut to nothing.{where}]"
+_NO_FILES = "[Files of this result that did not fit: {count}.{where}]"
 _LEAST_NOTE_BYTES = 4000
 
 
-def cut_results(parts: Sequence[Part], room: int) -> list[Part]:
-    """`room` is in bytes of text. Results that take less than an even share stay whole, and leave more for the rest."""
-    texts = {index: _text_of(part) for index, part in enumerate(parts) if isinstance(part, ToolResult)}
-    share = _share(sorted(map(len, texts.values())), room)
-    return [
-        _cut(part, texts[index], share) if isinstance(part, ToolResult) and len(texts[index]) > share else part
-        for index, part in enumerate(parts)
-    ]
+def result_content(result: ToolResult) -> tuple[str, list[File]]:
+    """A result's text, that of its text files included, and its other files."""
+    texts: list[str] = []
+    files: list[File] = []
+    for item in result.content:
+        if isinstance(item, Text):
+            texts.append(item.text)
+        elif item.data is not None and is_text_type(item.media_type):
+            texts.append(item.data.decode(errors="replace"))
+        else:
+            files.append(item)
+    return "\n\n".join(texts), files
+
+
+def cut_results(
+    results: Sequence[ToolResult], text_bytes: int, most_files: int | None = None, recall_tool: str = ""
+) -> list[ToolResult]:
+    """The results, of which those that take more than their share of `text_bytes` keep only their start and end.
+
+    Small ones stay whole, and leave more for the rest. The first `most_files` files stay. Whatever is left out, a
+    line says so, and names `recall_tool` if there is one.
+    """
+    contents = list(map(result_content, results))
+    share = _share(sorted(len(text.encode()) for text, _ in contents), text_bytes)
+    files_left = sum(len(files) for _, files in contents) if most_files is None else most_files
+    cut = []
+    for result, (text, files) in zip(results, contents, strict=True):
+        where = f" {recall_tool}(id={spelt_id(result)}) has all of it." if recall_tool else ""
+        short_text = _within(text, share, where)
+        kept_files = files[:files_left]
+        files_left -= len(kept_files)
+        if short_text != text or kept_files != files:
+            lost = len(files) - len(kept_files)
+            lines = (short_text, _NO_FILES.format(count=lost, where=where) if lost else "")
+            content = (*(Text(text=line) for line in lines if line), *kept_files)
+            result = result.model_copy(update={"content": content})
+        cut.append(result)
+    return cut
 
 
 def _share(rising_sizes: list[int], room: int) -> int:
     for count, size in zip(range(len(rising_sizes), 0, -1), rising_sizes, strict=True):
         if size * count > room:
-            return max(room // count, len(_NO_ROOM))
+            return room // count
         room -= size
     return max(rising_sizes, default=0)
 
 
-def _text_of(result: ToolResult) -> bytes:
-    texts = (
-        item.text.encode() if isinstance(item, Text) else item.data or b"" for item in result.content if _is_text(item)
-    )
-    return b"\n\n".join(texts)
-
-
-def _is_text(item: Text | File) -> bool:
-    return isinstance(item, Text) or (item.data is not None and is_text_type(item.media_type))
-
-
-def _cut(result: ToolResult, text: bytes, size: int) -> ToolResult:
-    cut = _NO_ROOM if size < _LEAST_BYTES else defuse(_start_and_end(text, size, "result"))
-    files = [item for item in result.content if not _is_text(item)]
-    return result.model_copy(update={"content": (Text(text=cut), *files)})
+def _within(text: str, size: int, where: str) -> str:
+    data = text.encode()
+    nothing = _NO_ROOM.format(where=where)
+    if len(data) <= max(size, len(nothing)):
+        return text
+    if size < _LEAST_BYTES + len(where):
+        return nothing
+    return defuse(_start_and_end(data, size, "result", where))
 
 
 def cut_notes(state: State, input: Sequence[Part]) -> StateChange | None:
@@ -65,8 +90,8 @@ def cut_notes(state: State, input: Sequence[Part]) -> StateChange | None:
     return StateChange(consumed=len(queued), requeued=queued)
 
 
-def _start_and_end(text: bytes, size: int, what: str) -> str:
-    heading = _HEADING.format(what=what, size=len(text))
+def _start_and_end(text: bytes, size: int, what: str, where: str = "") -> str:
+    heading = _HEADING.format(what=what, size=len(text), where=where)
     edge = (size - len(heading) - len(_GAP)) // 2
     start = text[:edge].decode(errors="ignore")  # A cut may fall inside a character.
     end = text[-edge:].decode(errors="ignore")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .._layers import RenderedLayer
 from .._messages import Message, notes_in
-from .._state.records import Prefix, Queued, StateChange
+from .._state.records import Queued, StateChange
 from .._state.state import State
 
 
@@ -19,9 +19,7 @@ def texts_as_of(state: State, turn: int, kept: Sequence[Message]) -> StateChange
     }
     if old is None or len(in_prefix) == len(old.layers):
         return StateChange(layers=layers)
-    prefix = Prefix(
-        layers=tuple(in_prefix.values()), explanation=old.explanation, tools=old.tools, checkpoint=old.checkpoint
-    )
+    prefix = old.with_fields(layers=tuple(in_prefix.values()))
     return StateChange(layers=layers, prefix=prefix, queued=(Queued(kind="rebuild"),))
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from .._errors import ConversationError
 from .._messages import Message, Part, ToolCall, ToolResult, starts_turn, without_notes
-from .._state.records import ClearedResults, LastRequest, Queued, Setup, StateChange
-from .._state.state import State, begins_turn, cleared, is_summary
+from .._state.records import UNKNOWN_EFFORT, LastRequest, Queued, Setup, StateChange
+from .._state.state import State, begins_turn, is_summary
+from .clearing import added_in_order
 from .earlier_texts import texts_as_of
 from .input import CANCELLED, UNFINISHED, admit_reply, answer_calls, escaped, match_results
 
-CLEARED = "[This result was cleared to save space. Call the tool again if you need it.]"
 MODEL_CHANGED = "The model changed from "
 
 _REFRESH = Queued(kind="refresh")
@@ -34,10 +34,7 @@ def pending_calls(state: State) -> list[ToolCall]:
 def messages_with_added(state: State) -> tuple[Message, ...]:
     if not state.added:
         return state.messages
-    answered = match_results(state.added, state.open_calls)
-    calls = [call for call in state.open_calls if call.wire_id in answered]
-    parts = answer_calls(state.added, calls, None)
-    return (*state.messages, Message(role="user", parts=tuple(parts)))
+    return (*state.messages, Message(role="user", parts=tuple(added_in_order(state))))
 
 
 def add_input(state: State, parts: Sequence[Part]) -> StateChange:
@@ -51,7 +48,7 @@ def add_reply(state: State, reply: Message) -> StateChange:
     user_side = close_added(state)
     # Thinking that is bound to a prefix was made behind another one.
     safe = reply.with_parts(escaped(reply.parts)).without_bound()
-    return user_side.model_copy(update={"messages": (*user_side.messages, admit_reply(safe, state.wire_ids))})
+    return user_side.model_copy(update={"messages": (*user_side.messages, admit_reply(safe, state.call_ids))})
 
 
 def close_added(state: State) -> StateChange:
@@ -104,6 +101,7 @@ def fork(state: State, at: int | None) -> StateChange:
         prefix=state.prefix,
         layers={**state.layers},
         rebuilding_layers=state.rebuilding_layers or None,
+        first_effort=None if state.first_effort == UNKNOWN_EFFORT else state.first_effort,
         messages=messages,
         added=state.added if end == len(visible) else (),
         turn=turn,
@@ -149,30 +147,6 @@ def rewind(state: State, turns: int) -> StateChange:
 
 def _is_cancelled(result: ToolResult) -> bool:
     return result.error and result.text in (CANCELLED, UNFINISHED)
-
-
-def clear_results(state: State, keep: int) -> tuple[StateChange, int]:
-    """The change, and how many results it clears."""
-    if keep < 0:
-        raise ConversationError(f"Cannot keep {keep} steps. Give 0 or more.")
-    steps = [index for index, message in enumerate(state.messages) if message.tool_results]
-    old_steps = steps[: max(len(steps) - keep, 0)]
-    count = _count_clearable(part for index in old_steps for part in state.messages[index].parts)
-    change = StateChange()
-    if count:
-        results = ClearedResults(end=old_steps[-1] + 1, text=CLEARED)
-        change = StateChange(queued=(Queued(kind="clear"),), cleared_results=results, drop_bound=True)
-
-    # What was added has not been sent, so clearing it is no break.
-    added_count = 0 if keep else _count_clearable(state.added)
-    if added_count:
-        added = tuple(cleared(part, CLEARED) for part in state.added)
-        change = change.model_copy(update={"drop_added": True, "added": added})
-    return change, count + added_count
-
-
-def _count_clearable(parts: Iterable[Part]) -> int:
-    return sum(cleared(part, CLEARED) != part for part in parts)
 
 
 def restore(state: State, earlier: State) -> StateChange:

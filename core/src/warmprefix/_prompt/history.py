@@ -5,7 +5,8 @@ from typing import Any
 
 from .._errors import ConversationError
 from .._formats import installed_formats
-from .._messages import Message, Part, Text, ToolCall
+from .._messages import Message, Part, Text, ToolCall, in_user_role
+from .._state.call_ids import CallIds
 from .._text import defuse
 from .input import CANCELLED, admit_reply, answer_calls, escaped, match_results
 from .notes import make_note
@@ -66,12 +67,12 @@ class _Transcript:
 
     def _add_message(self, message: Message) -> None:
         if message.role == "user":
-            self._user_side += escaped(message.parts)
+            self._user_side += escaped(in_user_role(message).parts)
             match_results(self._user_side, self._calls)  # So that the error names this message.
             return
         if self._user_side:
             self.close_step()
-        reply = admit_reply(message.with_parts(escaped(message.parts)), self._used_ids)
+        reply = admit_reply(message.with_parts(escaped(message.parts)), CallIds(self._used_ids))
         self._replies.append(reply)
         self._calls += reply.tool_calls
         self._used_ids.update(call.wire_id for call in reply.tool_calls)

@@ -1,10 +1,10 @@
 """Checking and cleaning what enters the transcript: the user's input and the model's replies."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import count
 
 from .._errors import ConversationError
 from .._messages import File, Held, Message, Opaque, Part, Text, ToolCall, ToolResult, is_text_type
+from .._state.call_ids import CallIds
 from .._text import defuse, defuse_joined, mend
 
 InputPart = str | Text | File | ToolResult
@@ -132,7 +132,7 @@ def answer_calls(
 
 
 def admit_reply(
-    message: Message, used_ids: Container[str], masked: Container[str] = (), own_names: Mapping[str, str] | None = None
+    message: Message, used_ids: CallIds, masked: Container[str] = (), own_names: Mapping[str, str] | None = None
 ) -> Message:
     """Give each call an id of its own and its tool's own name, and leave out what cannot be sent."""
     if any(isinstance(part, Opaque) and mend(part.data) != part.data for part in message.parts):
@@ -142,7 +142,7 @@ def admit_reply(
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, ToolCall):
-            wire_id = _free_id(part.id, used_ids, taken)
+            wire_id = used_ids.free_id(part.id, taken)
             taken.add(wire_id)
             alias = None if wire_id == part.id else wire_id
             name = (own_names or {}).get(part.name, part.name)
@@ -150,13 +150,6 @@ def admit_reply(
             part = _with_fields(part, alias=alias, name=name, error=error)
         parts.append(part)
     return message.with_parts(parts)
-
-
-def _free_id(id: str, used: Container[str], taken: Container[str]) -> str:
-    if id and id not in used and id not in taken:
-        return id
-    numbered = (f"{id or 'call'}_{number}" for number in count(2 if id else 1))
-    return next(name for name in numbered if name not in used and name not in taken)
 
 
 def _unavailable(name: str, masked: Container[str]) -> str | None:

@@ -56,14 +56,17 @@ class _Known(NamedTuple):
 
 
 def layer_notes(
-    state: State, prefix: Prefix, current: Iterable[RenderedLayer], always_whole: Container[str]
+    state: State, prefix: Prefix, current: Iterable[RenderedLayer], always_whole: Container[str], may_be_system: bool
 ) -> list[Text]:
-    """A note for each layer whose `current` text is not the one that the model knows."""
+    """A note for each layer whose `current` text is not the one that the model knows.
+
+    Only a stable system layer's goes in the system role, since the others may hold outside text.
+    """
     in_prefix = {layer.id: layer for layer in prefix.layers}
     layers = {layer.id: layer for layer in current}
     for id in (*in_prefix, *state.delivered):
         if id not in layers:
-            layers[id] = _emptied(id, state.layers.get(id) or in_prefix.get(id))
+            layers[id] = _emptied(id, state.layers.get(id) or in_prefix.get(id), state.delivered.get(id))
 
     notes = []
     for layer in layers.values():
@@ -71,15 +74,16 @@ def layer_notes(
         if known.hash == layer.hashed.hash:
             continue
         diff = None if layer.id in always_whole else _diff(layer, known, prefix)
-        if diff:
-            notes.append(_layer_note(layer, diff, known.diffs + 1))
-        else:
-            notes.append(_layer_note(layer, _whole(layer, known.in_prefix), 0))
+        text, diffs = (diff, known.diffs + 1) if diff else (_whole(layer, known.in_prefix), 0)
+        notes.append(_layer_note(layer, text, diffs, system=may_be_system and layer.stable and layer.role == "system"))
     return notes
 
 
-def _emptied(id: str, last: RenderedLayer | None) -> RenderedLayer:
-    return RenderedLayer(id=id, role="user", priority=last.priority if last else 0, text="")
+def _emptied(id: str, last: RenderedLayer | None, note: Text | None) -> RenderedLayer:
+    """A text is withdrawn in the role that it was given in."""
+    if last:
+        return RenderedLayer(id=id, role=last.role, priority=last.priority, text="")
+    return RenderedLayer(id=id, role="system" if note and note.system else "user", priority=0, text="")
 
 
 def _what_the_model_knows(state: State, id: str, in_prefix: RenderedLayer | None) -> _Known:
@@ -116,9 +120,9 @@ def _on_one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _layer_note(layer: RenderedLayer, text: str, diffs: int) -> Text:
+def _layer_note(layer: RenderedLayer, text: str, diffs: int, system: bool) -> Text:
     wrapped = note_text(text, layer=layer.id)
-    return Text(text=wrapped, note=_reason(layer), layer=layer.id, revision=(layer.hashed.hash, diffs))
+    return Text(text=wrapped, note=_reason(layer), layer=layer.id, revision=(layer.hashed.hash, diffs), system=system)
 
 
 def _reason(layer: RenderedLayer) -> NoteReason:

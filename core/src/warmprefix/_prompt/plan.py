@@ -12,10 +12,11 @@ from .._state.records import Prefix, StateChange
 from .._state.state import State
 from .breaks import declared_reason, found_reason, with_blame
 from .edits import last_request_end
+from .effort import EffortPlan, plan_effort
 from .hint import stable_hint, with_history
 from .output import enforceable_tools
 from .plan_input import PlanInput
-from .prefix import rebase
+from .prefix import rebase, with_joined_tools
 from .user_message import masked_tools, user_message
 
 _PLACEHOLDER = Message(role="user", parts=(Text(text="."),))  # No API takes a prewarm without a message.
@@ -47,8 +48,17 @@ class Plan(NamedTuple):
 
 
 def plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
-    reason = declared_reason(state, adapter, given)
-    first = _draft(state, adapter, given, reason, previous_end=state.sent.messages)
+    joined = with_joined_tools(state, given.abilities)
+    if joined is None:
+        return _plan(state, adapter, given)
+    planned = _plan(state._replace(prefix=joined), adapter, given)
+    return planned._replace(change=planned.change.model_copy(update={"prefix": planned.prefix}))
+
+
+def _plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
+    effort = plan_effort(state, adapter, given)
+    reason = declared_reason(state, given, effort)
+    first = _draft(state, adapter, given, effort, reason, previous_end=state.sent.messages)
     if first.location is None:
         return first
 
@@ -57,14 +67,19 @@ def plan(state: State, adapter: Adapter, given: PlanInput) -> Plan:
     _, rewritten_at = compare(without_settings(state.fingerprint), without_settings(first.fingerprint))
     if rewritten_at is not None:
         given = given._replace(drop_bound=True)
-    final = _draft(state, adapter, given, reason, previous_end=0)
+    final = _draft(state, adapter, given, effort, reason, previous_end=0)
     location = with_blame(final.location or first.location, state, given, final.prefix, final.segments)
     return final._replace(prefix_break=PrefixBreak(declared=reason != "unknown", reason=reason, location=location))
 
 
-def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReason | None, previous_end: int) -> Plan:
-    change = rebase(before, adapter, given, reason)
-    state = before.after(change) if change.drop_bound or change.drop_provider_blocks else before
+def _draft(
+    before: State, adapter: Adapter, given: PlanInput, effort: EffortPlan, reason: BreakReason | None, previous_end: int
+) -> Plan:
+    change = rebase(before, given, reason)
+    if effort.first is not None:
+        change = change.model_copy(update={"first_effort": effort.first})
+    edits = change.drop_bound or change.drop_provider_blocks or change.drop_system_role or effort.first is not None
+    state = before.after(change) if edits else before
     prefix = state.prefix
     assert prefix is not None
 
@@ -73,12 +88,13 @@ def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReaso
     if given.kind == "prewarm":
         history = history[: last_request_end(history)]
     else:
-        message = user_message(state, prefix, adapter, given)
+        message = user_message(state, prefix, adapter, given, effort.appended)
         if message:
             history += (message,)
             masked = masked_tools(state)
             change = change.model_copy(update={"messages": (message,)})
 
+    tools = prefix.all_tools if given.abilities.defers_tools else prefix.undeferred_tools
     hint = stable_hint(state, prefix, adapter, given)
     hint = with_history(hint, state, adapter, given, previous_end, len(history))
     request = trusted(
@@ -86,8 +102,8 @@ def _draft(before: State, adapter: Adapter, given: PlanInput, reason: BreakReaso
         model=adapter.model,
         system="\n\n".join(filter(None, (hint.stable_system_prompt, hint.dynamic_system_prompt))),
         messages=prefix.user_messages + (history or (_PLACEHOLDER,)),
-        tools=enforceable_tools(prefix.tools, given.refused),
-        options=given.options,
+        tools=enforceable_tools(tools, given.refused),
+        options=effort.options,
         prompt_cache=hint,
         masked_tools=tuple(masked),
         prewarm=given.kind == "prewarm",

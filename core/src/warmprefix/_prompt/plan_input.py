@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from .._adapter import Abilities
 from .._events import RequestKind
 from .._layers import RenderedLayer
 from .._messages import Part, ToolResult
@@ -21,6 +22,7 @@ class PlanInput(NamedTuple):
     output: OutputPlan
     refused: frozenset[str]
     """The features to go without."""
+    abilities: Abilities
 
     layers: dict[str, RenderedLayer]
     rebuilding_layers: frozenset[str]
@@ -32,7 +34,8 @@ class PlanInput(NamedTuple):
     caches_are_gone: bool
     """This request begins a turn, or is a prewarm, after every entry must have expired."""
     whole_results: tuple[ToolResult, ...]
-    """The caller's results that `parts` holds cut."""
+    """The caller's results that `parts` holds cut, and that are not saved yet."""
+    cuts_results: bool
 
     # A retry sets these.
     fell_back: bool = False

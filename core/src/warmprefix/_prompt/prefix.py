@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .._adapter import Abilities, Adapter
+from .._adapter import Abilities
 from .._events import BreakReason
 from .._layers import RenderedLayer, in_order
 from .._messages import Text, notes_in
@@ -31,7 +31,19 @@ def tools_need_new_prefix(state: State, abilities: Abilities, wanted: tuple[Tool
     return any(tool.name in declared or not can_append_tools(state, abilities) for tool in changed)
 
 
-def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason | None) -> StateChange:
+def with_joined_tools(state: State, abilities: Abilities) -> Prefix | None:
+    """The prefix with the new deferred tools, if there are any and the API keeps them out of its prompt."""
+    prefix = state.prefix
+    if prefix is None or not abilities.hides_deferred_tools or state.tools == state.declared_tools:
+        return None
+    if not abilities.has_own_search and not any(tool.defer for tool in prefix.all_tools):
+        return None  # The search tool itself would change the prefix.
+    declared = {tool.name for tool in state.declared_tools}
+    new = tuple(tool for tool in state.tools if tool.defer and tool.name not in declared)
+    return prefix.with_fields(joined_tools=prefix.joined_tools + new) if new else None
+
+
+def rebase(state: State, given: PlanInput, reason: BreakReason | None) -> StateChange:
     """What changes in the prefix and the history before this request, for that `reason`."""
     old = state.prefix
     purge = not given.is_ask and state.is_queued("rebuild")
@@ -39,12 +51,13 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
     masked = set(masked_tools(state))
     stay_masked = set() if purge else _stay_masked(state, masked, None if given.is_ask else reason)
     wanted = () if given.is_ask else state.tools
-    needs_tools = tools_need_new_prefix(state, adapter.abilities(given.refused), wanted)
+    needs_tools = tools_need_new_prefix(state, given.abilities, wanted)
     new_tools = old is None or purge or stay_masked != masked or needs_tools
     change = trusted(
         StateChange,
         drop_bound=given.drop_bound or model_has_changed(state),
         drop_provider_blocks=given.drop_provider_blocks,
+        drop_system_role=state.has_system_notes and not given.abilities.system_notes,
     )
     if not new_layers and not new_tools:
         return change
@@ -54,6 +67,7 @@ def rebase(state: State, adapter: Adapter, given: PlanInput, reason: BreakReason
         explanation=old.explanation if old else EXPLANATION,
         tools=old.tools if old and not new_tools else _declared_tools(state, stay_masked),
         checkpoint=old.checkpoint if old and not new_layers else given.checkpoint,
+        joined_tools=old.joined_tools if old and not new_tools else (),
     )
     drop_tool_changes = new_tools and any(message.tool_change for message in state.messages)
     drop_notes = _superseded_notes(state, given) if given.caches_are_gone else _orphaned_diffs(state, prefix)

@@ -24,23 +24,27 @@ def masked_tools(state: State) -> list[str]:
     return sorted(tool.name for tool in state.declared_tools if tool.name not in offered)
 
 
-def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput) -> Message | None:
+def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput, effort: str) -> Message | None:
     """None if there is nothing to say, or nothing may be said: any notes then wait for the next request."""
     expected = adapter.expects(state.messages)
     if expected == "results" and not given.parts:
         return None
-    abilities = adapter.abilities(given.refused)
-    change = _tool_change(state, abilities)
-    parts = [*given.parts, *_notes(state, prefix, adapter, given, change)]
-    if not parts and expected == "input":
+    change = _tool_change(state, given.abilities)
+    notes = _notes(state, prefix, adapter, given, change, given.abilities.system_notes and expected != "results")
+    system_notes = [note for note in notes if note.system]
+    parts = [*given.parts, *(note for note in notes if not note.system)]
+    if effort and all(part.type == "tool_result" for part in parts):
+        # It takes effect at once only beside new input, and results are none.
+        parts.append(make_note(f"The effort is now {effort}.", "environment"))
+    if not parts and (expected == "input" or system_notes):
         parts = [make_note("Continue.", "supplement")]
     if not parts:
         return None
 
-    message = trusted(Message, role="user", parts=tuple(parts), tool_change=change)
-    if abilities.notes_in_results or expected == "results":
-        return carried_in_result(message)
-    return message
+    message = trusted(Message, role="user", parts=tuple(parts), tool_change=change, effort=effort)
+    if (given.abilities.notes_in_results and not effort) or expected == "results":
+        message = carried_in_result(message)
+    return message.with_parts([*message.parts, *system_notes]) if system_notes else message
 
 
 def can_append_tools(state: State, abilities: Abilities) -> bool:
@@ -61,10 +65,12 @@ def _tool_change(state: State, abilities: Abilities) -> ToolChange | None:
     return change if change.added or change.removed or change.restored else None
 
 
-def _notes(state: State, prefix: Prefix, adapter: Adapter, given: PlanInput, change: ToolChange | None) -> list[Text]:
+def _notes(
+    state: State, prefix: Prefix, adapter: Adapter, given: PlanInput, change: ToolChange | None, may_be_system: bool
+) -> list[Text]:
     layers = [layer for layer in in_order(given.layers.values()) if not is_dynamic(state, layer)]
     layers += _own_layers(state, adapter, given)
-    notes = layer_notes(state, prefix, layers, given.restating_layers)
+    notes = layer_notes(state, prefix, layers, given.restating_layers, may_be_system)
     if change and change.added:
         names = ", ".join(adapter.wire_tool_name(tool.name) for tool in change.added)
         notes.append(make_note(f"New tools: {names}.", "environment"))

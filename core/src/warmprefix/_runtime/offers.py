@@ -1,5 +1,6 @@
 """The layers and tools on offer: the caller's own, the configuration's, the plugins', and what was saved of each."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,7 +46,14 @@ class Offers:
 
     def saved_in(self, setup: Setup) -> Setup:
         tool_owners = {name: self.tool_owners[name] for name in self.plugin_tools if name not in self.own_tools}
-        return setup.model_copy(update={"plugin_layers": self.layer_owners, "plugin_tools": tool_owners})
+        tools = self.tools.values()
+        fields = {
+            "plugin_layers": self.layer_owners,
+            "plugin_tools": tool_owners,
+            "tool_annotations": {tool.name: copy.deepcopy(tool.annotations) for tool in tools if tool.annotations},
+            "recall_tool": next((tool.name for tool in tools if tool.recalls), ""),
+        }
+        return setup.model_copy(update=fields)
 
     def change(self, state: State) -> StateChange:
         """The record that brings the state's tools, and its list of what plugins offer, up to date."""
@@ -76,7 +84,7 @@ def gather(
     if layers is None:
         kept_ids |= state.layers.keys() - setup.plugin_layers.keys() - {layer.id for layer in setup.config.layers}
 
-    saved_tools = {tool.name: tool for tool in state.tools}
+    saved_tools = {tool.name: _as_offered(tool, setup) for tool in state.tools}
     saved_own_tools = {name: tool for name, tool in saved_tools.items() if name not in setup.plugin_tools}
     # Earlier versions name no owner, so any plugin that announces tools may be the one that has withdrawn them.
     unnamed = {""} if plugins and plugins.announces_tools else set()
@@ -97,6 +105,12 @@ def gather(
         omitted_layers=frozenset(kept_layers if plugins else ()),
         omitted_tools=frozenset(kept_tools if plugins else ()),
     )
+
+
+def _as_offered(tool: Tool, setup: Setup) -> Tool:
+    """A saved definition, with what is saved beside it."""
+    annotations, recalls = setup.tool_annotations.get(tool.name, {}), tool.name == setup.recall_tool
+    return tool.model_copy(update={"annotations": annotations, "recalls": recalls}) if annotations or recalls else tool
 
 
 def _of_absent_plugins(owners: Mapping[str, str], passed: Iterable[str], offered: set[str]) -> dict[str, str]:

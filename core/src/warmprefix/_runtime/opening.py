@@ -13,6 +13,7 @@ from .._layers import Layer, Mode, RenderedLayer, merge_layers
 from .._output import Output, output_of, saved_output
 from .._prompt import edits
 from .._prompt.history import HistoryItem, read_history
+from .._prompt.past import read_past
 from .._state.archive import Archive
 from .._state.journal import End, Journal
 from .._state.records import Queued, Setup, StateChange
@@ -172,9 +173,14 @@ def _output(given: Arguments, old: Setup) -> Output | None:
 
 
 def fork(parent: Session, at: int | None) -> Session:
-    state, old = parent.snapshot()
+    with parent.lock:
+        kept, old = parent.archive, parent.resources
+    state = kept.state
     route, setup = old.route_to(state.setup, state.setup.model, None, old.route.options)
     first = edits.fork(state._replace(setup=setup), at)
+    if setup.recall_tool and first.messages:
+        past = read_past(kept.records(), Archive.begin(first).state)
+        first = first.model_copy(update={"past": past.summarised, "whole_results": past.results})
     archive = Archive.begin(first).with_begun_calls(state.begun_calls)
     session = Session(archive, replace(old, route=route))
     session.reported_window = parent.reported_window

@@ -68,7 +68,7 @@ def admitted(state: State, adapter: Adapter, planned: Plan, message: Message) ->
     if any(call.name not in names for call in message.tool_calls):
         own_names = {adapter.wire_tool_name(name): name for name in sorted(names)}
     stamped = message.model_copy(update={"origin": origin_of(adapter)})
-    return admit_reply(stamped, state.wire_ids, planned.request.masked_tools, own_names)
+    return admit_reply(stamped, state.call_ids, planned.request.masked_tools, own_names)
 
 
 def _prompt_usage(reply: Reply) -> Usage:
@@ -102,6 +102,7 @@ def _change(session: Session, state: State, planned: Plan, reply: Reply, caches_
         fields["messages"] = planned.change.messages + (() if stopped_before_any else (reply.message,))
         fields["drop_added"] = bool(state.added)
         fields["whole_results"] = given.whole_results
+        fields["cuts_results"] = given.cuts_results
     if given.rebuilding_layers != set(state.rebuilding_layers):
         fields["rebuilding_layers"] = tuple(sorted(given.rebuilding_layers))
 

@@ -2,23 +2,26 @@
 
 import logging
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from .._contracts import Reply
 from .._errors import ConfigError, WarmprefixError
-from .._messages import starts_turn
-from .._policy import Action, ClearResults, Compact, KeepWarm, Send
-from .._prompt import edits
+from .._messages import Part, starts_turn
+from .._policy import Action, ClearResults, Compact, KeepWarm, Run, Send
+from .._prompt import clearing, edits
 from .._prompt.compaction import SUMMARY_PROMPT
 from .._prompt.cutting import cut_notes
+from .._prompt.input import input_parts
 from .._state.state import State
-from .._threads import is_closed_by_collector
+from .._threads import in_own_thread, is_closed_by_collector
+from .._usage import BYTES_PER_TOKEN
 from .compacting import compact
-from .effects import Flow
+from .effects import Effect, Flow
 from .flow import check_can_send, request
 from .pings import keep_warm
 from .policy_view import make_step, ttl_seconds
-from .prepare import Intent, checked_input, with_expiry
+from .prepare import Intent, checked_input, shortened_input, with_expiry
 from .session import Session
 
 logger = logging.getLogger("warmprefix")
@@ -50,9 +53,10 @@ def _after_overflow(session: Session, before: State, intent: Intent, error: Base
         session.commit(edits.restore(session.state, before))
 
 
-def clear_results(session: Session, keep: int) -> int:
+def clear_results(session: Session, keep: int, force: bool) -> int:
+    window_bytes = session.window and session.window * BYTES_PER_TOKEN
     with session.lock:
-        change, count = edits.clear_results(session.state, keep)
+        change, count = clearing.clear_results(session.state, keep, force, window_bytes)
         session.commit(change)
     return count
 
@@ -64,7 +68,7 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
     policy = session.resources.policies[depth]
     memory = session.policy_memory[depth]
     ttl = ttl_seconds(session)
-    step = make_step(session, [*session.state.added, *intent.parts], intent.options, ttl, memory)
+    step = make_step(session, _input(session, intent), intent.options, ttl, memory)
 
     reply: Reply | None = None
     send_error: Exception | None = None
@@ -91,12 +95,12 @@ def _inside(session: Session, intent: Intent, depth: int) -> Flow[Reply]:
                 elif send_error and intent.stream and intent.stream.has_shown_output:
                     raise send_error  # The user would see the reply begin twice.
                 else:
-                    result = reply = yield from _inside(session, _with_room(intent, action), depth + 1)
+                    result = reply = yield from _inside(session, _with_results(intent, action), depth + 1)
             except Exception as raised:
                 error = raised
                 send_error = raised if isinstance(action, Send) else send_error
             if not isinstance(action, KeepWarm):  # That changes nothing which a step shows.
-                input = () if reply else step.input
+                input = () if reply else _input(session, intent)
                 vars(step).update(vars(make_step(session, input, intent.options, ttl, memory)))
 
     if reply is None:
@@ -116,16 +120,24 @@ def _request(session: Session, intent: Intent) -> Flow[Reply]:
     return (yield from request(session, session.state, intent))
 
 
-def _with_room(intent: Intent, send: Send) -> Intent:
-    rooms = [room for room in (intent.result_bytes, send.result_bytes) if room is not None]
-    return intent._replace(result_bytes=min(rooms, default=None))
+def _input(session: Session, intent: Intent) -> list[Part]:
+    return shortened_input(checked_input(session.state, intent), intent)
+
+
+def _with_results(intent: Intent, send: Send) -> Intent:
+    if not send.results:
+        return intent
+    results = {part.wire_id: part for part in input_parts(send.results) if part.type == "tool_result"}
+    return intent._replace(shortened={**intent.shortened, **results})
 
 
 def _perform(session: Session, action: Action) -> Flow[Any]:
     if isinstance(action, Compact):
         return (yield from compact(session, action.keep, SUMMARY_PROMPT, None))
     if isinstance(action, ClearResults):
-        return clear_results(session, action.keep)
+        return clear_results(session, action.keep, action.force)
+    if isinstance(action, Run):
+        return (yield Effect(action.function, partial(in_own_thread, action.function)))
     if isinstance(action, KeepWarm):
         return (yield from keep_warm(session, action.pings))
     raise ConfigError(f"A policy yielded {action!r:.80}. Yield what a method of its step returns, such as step.send().")

@@ -8,6 +8,7 @@ from .._contracts import PromptCacheHint
 from .._messages import Part
 from .._model import trusted
 from .._policy import Policy, Step
+from .._prompt.clearing import carried_parts
 from .fallbacks import refusals_of
 from .session import Session
 
@@ -58,6 +59,9 @@ def make_step(
         renewal_price=terms.renewal_price if caches else None,
         memory=memory,
         prefix_bytes=sum(size for *_, size in state.head),
+        carried=carried_parts(state.messages),
+        recall_tool=state.setup.recall_tool,
+        read_past=session.read_past,
     )
 
 

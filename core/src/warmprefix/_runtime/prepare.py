@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from .._adapter import Adapter
@@ -14,11 +15,11 @@ from .._layers import Layer, RenderContext
 from .._messages import Part, ToolResult, input_text, starts_turn
 from .._output import Output
 from .._prompt.breaks import caches_are_gone
-from .._prompt.cutting import cut_results
 from .._prompt.input import CANCELLED, answer_calls, escaped, match_results
 from .._prompt.output import OutputPlan, plan_output
 from .._prompt.plan_input import PlanInput
 from .._state.options import EXTRA_BODY, storable
+from .._state.placeholders import is_cleared
 from .._state.records import Checkpoint
 from .._state.state import State
 from .effects import Flow
@@ -47,8 +48,8 @@ class Intent(NamedTuple):
     """The input, as it was checked against that state."""
     caches_were_gone: bool = False
     """When the send began, and so before a policy's summary wrote a new entry."""
-    result_bytes: int | None = None
-    """The room that a policy gives the tool results."""
+    shortened: Mapping[str, ToolResult] = MappingProxyType({})
+    """What the policies send in place of tool results, by wire id."""
 
 
 def checked_input(state: State, intent: Intent) -> list[Part]:
@@ -67,7 +68,8 @@ def checked_input(state: State, intent: Intent) -> list[Part]:
 
 def prepare(session: Session, state: State, resources: Resources, intent: Intent) -> Flow[PlanInput]:
     whole = checked_input(state, intent)
-    parts = whole if intent.result_bytes is None else cut_results(whole, intent.result_bytes)
+    parts = shortened_input(whole, intent)
+    were_cut = [old for old, new in zip(whole, parts, strict=True) if old is not new and old.type == "tool_result"]
     # A question beside open calls leaves their turn as it is.
     new_turn = starts_turn(parts) and not (intent.kind == "ask" and state.open_calls)
     turn = state.turn + new_turn
@@ -102,6 +104,7 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
         ttl_seconds=ttl_seconds(session),
         output=output,
         refused=refused,
+        abilities=resources.adapter.abilities(refused, options),
         layers=rendered,
         rebuilding_layers=frozenset(layer.id for layer in layers if layer.on_change == "rebuild"),
         restating_layers=frozenset(layer.id for layer in layers if layer.on_change == "restate"),
@@ -109,7 +112,8 @@ def prepare(session: Session, state: State, resources: Resources, intent: Intent
         is_summary=intent.is_summary,
         forbid_calls=intent.forbid_calls,
         caches_are_gone=tidies,
-        whole_results=() if parts is whole else _unsaved_wholes(state, whole, parts),
+        whole_results=_unsaved(state, were_cut),
+        cuts_results=bool(were_cut),
     )
 
 
@@ -121,17 +125,33 @@ def with_expiry(session: Session, intent: Intent) -> Intent:
     return intent._replace(caches_were_gone=caches_are_gone(state, session.resources.adapter, hint, time.time()))
 
 
-def _unsaved_wholes(state: State, whole: Sequence[Part], cut: Sequence[Part]) -> tuple[ToolResult, ...]:
-    saved = match_results(state.added, state.open_calls)
-    were_cut = (old for old, new in zip(whole, cut, strict=True) if old is not new)
-    return tuple(old for old in were_cut if isinstance(old, ToolResult) and old.wire_id not in saved)
+def shortened_input(whole: list[Part], intent: Intent) -> list[Part]:
+    """With what the policies have put in place of results. One that has since been cleared stays so."""
+    if not intent.shortened:
+        return whole
+    return [
+        _shortened(part, intent.shortened.get(part.wire_id, part)) if part.type == "tool_result" else part
+        for part in whole
+    ]
+
+
+def _shortened(whole: ToolResult, short: ToolResult) -> ToolResult:
+    if short.content == whole.content or is_cleared(whole):
+        return whole
+    return whole.model_copy(update={"content": short.content})
+
+
+def _unsaved(state: State, results: Sequence[ToolResult]) -> tuple[ToolResult, ...]:
+    saved = match_results(state.added, state.open_calls) if results else {}
+    return tuple(result for result in results if result.wire_id not in saved)
 
 
 def with_output_replanned(given: PlanInput, state: State, resources: Resources, intent: Intent) -> PlanInput:
-    """For a retry: the API's own field may be what was refused."""
+    """For a retry: the API's own field may be what was refused, or one of the adapter's abilities."""
     output = _output_plan(state, resources, intent, given.refused)
     settings_hash = _settings_hash(state, resources.adapter, given.options, output)
-    return given._replace(output=output, settings_hash=settings_hash)
+    abilities = resources.adapter.abilities(given.refused, given.options)
+    return given._replace(output=output, settings_hash=settings_hash, abilities=abilities)
 
 
 def _output_plan(state: State, resources: Resources, intent: Intent, refused: frozenset[str]) -> OutputPlan:

@@ -15,11 +15,13 @@ from .._events import Event
 from .._memo import Memo
 from .._messages import Message, detached_message
 from .._output import Output
-from .._policy import Policy
+from .._policy import Past, Policy
+from .._prompt.past import read_past
 from .._state.archive import Archive
 from .._state.records import LastRequest, Setup, StateChange
 from .._state.state import State
 from .effects import Flow, Result
+from .event_log import EventLog
 from .offers import Offers
 from .plugins import Plugins
 from .route import Route, route_to
@@ -86,7 +88,6 @@ class Session:
 
     def __init__(self, archive: Archive, resources: Resources) -> None:
         self.resources = resources
-        self.events: list[Event] = []
         self.last_send: LastSend | None = None
         self.next_ping: Timer | None = None
         self.has_missed_ping = False
@@ -100,13 +101,15 @@ class Session:
         """Gives the messages that the caller's code may hold. Other loads and forks share the state's own."""
         self.lock = threading.RLock()
         """Held from reading the state to committing what follows from it, and never during a request."""
-        self._archive = archive
+        self.archive = archive
+        self._events = EventLog()
+        self._has_dropped_history = False
         self._emitting = threading.RLock()
         self._sender: object = None
 
     @property
     def state(self) -> State:
-        return self._archive.state
+        return self.archive.state
 
     def snapshot(self) -> tuple[State, Resources]:
         with self.lock:
@@ -115,13 +118,14 @@ class Session:
     def commit(self, change: StateChange, resources: Resources | None = None, receipt: Receipt | None = None) -> None:
         with self.lock:
             self.check_open()
-            archive = self._archive if change.is_empty else self._archive.after(change)
+            archive = self.archive if change.is_empty else self.archive.after(change)
             resources = resources or self.resources
             if resources.adapter is not self.resources.adapter:
                 self.reported_window = self.last_send = None
             if change.drops_history:
                 self.detached = _detacher()  # So that what was dropped leaves memory.
-            self._archive = archive
+                self._has_dropped_history = True
+            self.archive = archive
             self.resources = resources
             if receipt is not None:
                 receipt.is_saved = True
@@ -134,7 +138,7 @@ class Session:
 
     def note_begun(self, wire_id: str) -> None:
         with self.lock:
-            self._archive = self._archive.with_begun_calls([wire_id])
+            self.archive = self.archive.with_begun_calls([wire_id])
 
     def exclusively(self, flow: Flow[Result]) -> Flow[Result]:
         """For a request that will change the history."""
@@ -178,15 +182,26 @@ class Session:
         """One request's events stay together, even when many threads ask."""
         stamped = [event.model_copy(update=stamp) for event in events]
         with self._emitting:
-            self.events += stamped
+            self._events.latest += stamped
             for event in stamped:
                 self.resources.plugins.emit(event)
+            if self._has_dropped_history and self.archive.journal:
+                self._events.set_aside()
+
+    @property
+    def events(self) -> list[Event]:
+        with self._emitting:
+            return self._events.all()
+
+    def read_past(self) -> Past:
+        archive = self.archive
+        return read_past(archive.records(), archive.state)
 
     def check_can_commit(self) -> None:
         """So that no reply is paid for which could not be kept."""
         with self.lock:
             self.check_open()
-            self._archive.check()
+            self.archive.check()
 
     def check_open(self) -> None:
         if self.closed:
@@ -194,7 +209,7 @@ class Session:
 
     def dumps(self) -> str:
         with self.lock:
-            self._archive, text = self._archive.dumped()
+            self.archive, text = self.archive.dumped()
         return text
 
     def cancel_ping(self) -> None:
@@ -204,6 +219,6 @@ class Session:
     def close(self) -> None:
         with self.lock:
             self.closed = True
-            self._archive.close()
+            self.archive.close()
         self.cancel_ping()
         self.resources.adapter.close()

@@ -10,10 +10,12 @@ from typing import Any
 from .._errors import ConfigError, ConversationError, ToolError
 from .._functions import BadArgumentsError
 from .._messages import ToolCall, ToolResult
+from .._prompt.clearing import added_in_order
 from .._threads import in_own_thread
 from .._tools import Tool, written_function
 from .arguments import decoded_arguments
 from .effects import Effect, Flow, discard
+from .policy_view import make_step, ttl_seconds
 from .session import Session
 
 logger = logging.getLogger("warmprefix")
@@ -37,7 +39,8 @@ def run_tool(session: Session, call: ToolCall) -> Flow[ToolResult]:
         )
 
     arguments = decoded_arguments(copy.deepcopy(call.arguments), tool.parameters)
-    function = partial(tool.function, **arguments)
+    steps = [make_step(session, added_in_order(session.state), None, ttl_seconds(session), {})] if tool.recalls else []
+    function = partial(tool.function, *steps, **arguments)
     session.note_begun(call.wire_id)
     try:
         value = yield Effect(partial(_call, tool, function), partial(_acall, tool, function))

@@ -1,12 +1,12 @@
 """Everything that a conversation has kept: its state, and its records in memory, in its journal, or in both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from .journal import End, Journal
 from .records import Place, StateChange
 from .state import State
-from .storage import HEADERS, LATEST_VERSION, VERSION_LINE, Saved, to_line
+from .storage import HEADERS, LATEST_VERSION, VERSION_LINE, Saved, records_in, to_line
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ class Archive:
             return self, self.journal.read_back(self.end)
         text = _text(self.pieces)
         return replace(self, pieces=(text,)), text
+
+    def records(self) -> Iterator[StateChange]:
+        """All that there have been, from the journal if they have left memory."""
+        for piece in self.pieces or self.dumped()[1:]:
+            yield from records_in(piece) if isinstance(piece, str) else (piece,)
 
     def check(self) -> None:
         if self.journal:

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+import threading
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,7 @@ class Journal:
         self._path = Path(path).absolute()
         self._process = os.getpid()
         self._largest_size = 0
+        self._reading = threading.Lock()
         try:
             self._file = open(path, "a+b", buffering=0, opener=_open_privately)  # noqa: SIM115
         except OSError as error:
@@ -114,7 +116,7 @@ class Journal:
     def read_back(self, end: End) -> str:
         """What this journal has read and written. Once it is closed, another may have appended to the file."""
         data = b""
-        with suppress(OSError):
+        with suppress(OSError), self._reading:
             if self._file.closed:
                 data = self._path.read_bytes()
             else:

@@ -15,8 +15,11 @@ from .._layers import Mode, RenderedLayer, Role, join
 from .._messages import Message, NoteReason, Part, Text, ToolResult
 from .._model import Frozen, trusted, unstored_default
 from .._output import OutputSchema
-from .._tools import Tool
+from .._tools import Tool, undeferred
 from .._usage import Usage
+
+UNKNOWN_EFFORT = "?"
+"""Where the API cannot append an effort, the conversation does not follow it."""
 
 
 def _with_unknown_owners(names: Any) -> Any:
@@ -36,6 +39,10 @@ class Setup(Frozen):
     options: dict[str, Any]
     plugin_layers: Owners = unstored_default({})
     plugin_tools: Owners = unstored_default({})
+    tool_annotations: dict[str, dict[str, Any]] = unstored_default({})
+    """By the tool's name. They stand apart from its definition, since a change to them is no break."""
+    recall_tool: str = unstored_default("")
+    """The name of the tool on offer that `recalls`."""
     output: OutputSchema | None = unstored_default(None)
     layers_from_file: bool = unstored_default(False)
     """Whether the configuration's layers are those of a file that is read at each turn."""
@@ -66,6 +73,20 @@ class Prefix(Frozen):
     explanation: str
     tools: tuple[Tool, ...]
     checkpoint: Checkpoint | None = unstored_default(None)
+    joined_tools: tuple[Tool, ...] = unstored_default(())
+    """Deferred ones that came later, and that the API keeps out of the prompt."""
+
+    @cached_property
+    def all_tools(self) -> tuple[Tool, ...]:
+        return self.tools + self.joined_tools
+
+    @cached_property
+    def undeferred_tools(self) -> tuple[Tool, ...]:
+        return undeferred(self.all_tools)
+
+    def with_fields(self, **fields: Any) -> "Prefix":
+        """`model_copy` would copy what is cached too."""
+        return Prefix(**{name: getattr(self, name) for name in Prefix.model_fields} | fields)
 
     @cached_property
     def system(self) -> str:
@@ -129,10 +150,14 @@ class LastRequest(Frozen):
 
 
 class ClearedResults(Frozen):
-    """The tool results in the first `end` messages give way to `text`."""
+    """The tool results in the first `end` messages give way to `text`, in which "{id}" stands for each one's id."""
 
     end: int
     text: str
+    spared: tuple[str, ...] = unstored_default(())
+    """The wire ids of those that stay."""
+    from_summary: bool = unstored_default(False)
+    """The results that the summary carries go too."""
 
 
 class Place(Frozen):
@@ -162,17 +187,25 @@ class StateChange(Frozen):
     layers: dict[str, RenderedLayer | None] = Field(default_factory=dict)
     rebuilding_layers: tuple[str, ...] | None = None
     """The ids of the layers whose change, or removal, makes a new prefix."""
+    past: tuple[Message, ...] = ()
+    """In a fork's first record: the messages that its parent's summaries replaced."""
     clear_messages: bool = False
     keep_messages: int | None = None
     cleared_results: ClearedResults | None = None
     drop_bound: bool = False
     drop_provider_blocks: bool = False
     drop_tool_changes: bool = False
+    drop_system_role: bool = False
+    """Notes go in the user's role after all."""
+    first_effort: str | None = None
+    """The effort that the request's own field holds from now on, or "" for none. Those of messages are dropped."""
     drop_notes: tuple[str, ...] = ()
     """The ids of layers whose notes leave the history."""
     messages: tuple[Message, ...] = ()
     whole_results: tuple[ToolResult, ...] = ()
     """Results that `messages` holds cut, and that no earlier record has."""
+    cuts_results: bool = False
+    """`messages` holds a result cut, whichever record has the whole."""
     drop_added: bool = False
     added: tuple[Annotated[Part, Field(discriminator="type")], ...] = ()
     """Input that waits for the next send."""
@@ -190,4 +223,4 @@ class StateChange(Frozen):
 
     @property
     def drops_history(self) -> bool:
-        return self.clear_messages or self.cleared_results is not None or bool(self.whole_results)
+        return bool(self.clear_messages or self.cleared_results or self.whole_results or self.cuts_results)

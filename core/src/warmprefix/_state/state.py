@@ -1,17 +1,20 @@
 """A conversation's state: an immutable value, advanced by the same records that are saved."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from .._fingerprint import SegmentHash
 from .._layers import RenderedLayer
-from .._messages import Message, Part, Text, ToolCall, ToolResult, input_text, notes_in, starts_turn, without_notes
+from .._messages import Message, Part, Text, ToolCall, in_user_role, input_text, notes_in, starts_turn, without_notes
 from .._text import QUOTE_TAG
 from .._tools import Tool
 from .._usage import Usage, total_usage
-from .records import LastRequest, Prefix, Queued, Setup, StateChange
+from .call_ids import CallIds, hashed
+from .placeholders import with_cleared_results
+from .records import UNKNOWN_EFFORT, ClearedResults, LastRequest, Prefix, Queued, Setup, StateChange
 
 SUMMARY_HEADING = "A summary of the conversation so far:\n"
 # Stands in a user message that held only dropped notes, so that the roles still alternate.
@@ -32,6 +35,8 @@ class State(NamedTuple):
     messages: tuple[Message, ...] = ()
     added: tuple[Part, ...] = ()
     turn: int = 0
+    first_effort: str = UNKNOWN_EFFORT
+    """The one in the request's own field, where later ones are appended."""
 
     # These follow from the records, and are not stored themselves.
     fingerprint: tuple[SegmentHash, ...] = ()
@@ -45,6 +50,7 @@ class State(NamedTuple):
     """An ask of unknown time came after that, as version 1 saved them."""
     summarised_input: str = ""
     """The text that began the last turn before the summary."""
+    summarised_ids: bytes = b""
 
     begun_calls: frozenset[str] = frozenset()
     """The wire ids of calls that may have run: in `run_tool`, or in the process that saved them open."""
@@ -56,6 +62,9 @@ class State(NamedTuple):
     wire_ids: frozenset[str] = frozenset()
     added_tools: tuple[Tool, ...] = ()
     masked_tools: frozenset[str] = frozenset()
+    appended_effort: str = ""
+    """The latest, if there is one."""
+    has_system_notes: bool = False
 
     @classmethod
     def empty(cls, setup: Setup) -> "State":
@@ -66,8 +75,12 @@ class State(NamedTuple):
         return self.messages[-1].tool_calls if self.messages else []
 
     @property
+    def call_ids(self) -> CallIds:
+        return CallIds(self.wire_ids, self.summarised_ids)
+
+    @property
     def declared_tools(self) -> tuple[Tool, ...]:
-        in_prefix = self.prefix.tools if self.prefix else ()
+        in_prefix = self.prefix.all_tools if self.prefix else ()
         return in_prefix + self.added_tools
 
     @property
@@ -113,6 +126,7 @@ class _Draft:
         self._usages = [start.usage]
         self._used_at = start.used_at
         self._summarised_input = start.summarised_input
+        self._summarised_ids = [start.summarised_ids]
         self._index_is_stale = False
         # How many messages are known to need no further edit of each kind.
         self._unbound = 0
@@ -142,15 +156,14 @@ class _Draft:
         self._note_request(change)
 
     def _edit_history(self, change: StateChange) -> None:
+        if change.past:
+            self._summarised_ids.append(hashed(_call_ids(change.past)))
         if change.clear_messages:
-            self._summarised_input = _turn_input(self._messages, self._summarised_input)
-            self._truncate(0)
+            self._summarise(kept=change.messages)
         if change.keep_messages is not None:
             self._truncate(change.keep_messages)
         if change.cleared_results:
-            end, text = change.cleared_results.end, change.cleared_results.text
-            self._rewrite(lambda message: with_cleared_results(message, text), self._cleared, end)
-            self._cleared = max(self._cleared, end)
+            self._clear(change.cleared_results)
         if change.drop_bound:
             self._rewrite(Message.without_bound, self._unbound)
             self._unbound = len(self._messages)
@@ -159,9 +172,31 @@ class _Draft:
         if change.drop_tool_changes:
             self._rewrite(_without_tool_change)
             self._index_is_stale = True
+        if change.drop_system_role:
+            self._rewrite(in_user_role)
+            self._index_is_stale = True
+        if change.first_effort is not None:
+            self._fields["first_effort"] = change.first_effort
+            self._rewrite(_without_effort)
+            self._index_is_stale = True
         if change.drop_notes:
             self._rewrite(lambda message: _without_layer_notes(message, change.drop_notes))
             self._index_is_stale = True
+
+    def _summarise(self, kept: Sequence[Message]) -> None:
+        kept_ids = set(_call_ids(kept))
+        self._summarised_ids.append(hashed(id for id in _call_ids(self._messages) if id not in kept_ids))
+        self._summarised_input = _turn_input(self._messages, self._summarised_input)
+        self._fields["begun_calls"] = self._start.begun_calls & kept_ids
+        self._truncate(0)
+
+    def _clear(self, results: ClearedResults) -> None:
+        clear = partial(with_cleared_results, text=results.text, spared=results.spared)
+        self._rewrite(clear, self._cleared, results.end)
+        if not results.spared:
+            self._cleared = max(self._cleared, results.end)
+        if results.from_summary:
+            self._rewrite(lambda summary: summary.with_parts(summary.parts[:1]), 0, 1)
 
     def _truncate(self, end: int) -> None:
         del self._messages[end:]
@@ -195,12 +230,16 @@ class _Draft:
         delivered = dict(known.delivered)
         added_tools = known.added_tools
         masked_tools = known.masked_tools
+        effort = known.appended_effort
+        has_system_notes = known.has_system_notes
         new_ids: list[str] = []
         for message in new_messages:
             if message.role == "assistant":
                 new_ids += [call.wire_id for call in message.tool_calls]
                 continue
+            effort = message.effort or effort
             for note in notes_in(message):
+                has_system_notes |= note.system
                 if note.layer:
                     delivered[note.layer] = note
             if message.tool_change:
@@ -213,6 +252,8 @@ class _Draft:
             "wire_ids": known.wire_ids.union(new_ids) if new_ids else known.wire_ids,
             "added_tools": added_tools,
             "masked_tools": masked_tools,
+            "appended_effort": effort,
+            "has_system_notes": has_system_notes,
         }
 
     def _share_tools(self) -> None:
@@ -233,21 +274,18 @@ class _Draft:
             usage=total_usage(self._usages) if len(self._usages) > 1 else self._start.usage,
             used_at=self._used_at,
             summarised_input=self._summarised_input,
+            summarised_ids=b"".join(self._summarised_ids),
             **self._fields,
             **self._index(),
         )
 
 
-def with_cleared_results(message: Message, text: str) -> Message:
-    return message.with_parts(cleared(part, text) for part in message.parts)
+def _call_ids(messages: Iterable[Message]) -> list[str]:
+    return [call.wire_id for message in messages for call in message.tool_calls]
 
 
-def cleared(part: Part, text: str) -> Part:
-    """Notes that a result carries stay: the model's knowledge of the layers rests on them."""
-    if not isinstance(part, ToolResult):
-        return part
-    notes = [item for item in part.content if isinstance(item, Text) and item.note]
-    return part.model_copy(update={"content": (Text(text=text), *notes)})
+def _without_effort(message: Message) -> Message:
+    return message.model_copy(update={"effort": ""}) if message.effort else message
 
 
 def _without_tool_change(message: Message) -> Message:

@@ -24,6 +24,7 @@ VERSION_LINE = json.dumps({"version": LATEST_VERSION}) + "\n"
 
 _ANY_VERSION_LINE = re.compile(r'\s*\{\s*"version"\s*:\s*(\d{1,9})\s*\}\s*')
 _FIRST_NUMBERED_VERSION = 3
+_LONGEST_HEADER = 200
 
 JsonPath = tuple[str | int, ...]
 
@@ -135,6 +136,18 @@ def from_lines(text: str, source: str, start: Saved | None = None) -> Saved:
         state=state.after(*changes),
         has_dropped_history=has_dropped_history or (start is not None and start.has_dropped_history),
     )
+
+
+def records_in(text: str) -> Iterator[StateChange]:
+    """Those of lines that this process has written, or has read with `from_lines`."""
+    for line in text.split("\n"):
+        line = line.removeprefix("\ufeff").strip()
+        if line and not _ANY_VERSION_LINE.fullmatch(line) and not _is_header(line):
+            yield StateChange.model_validate_json(line)
+
+
+def _is_header(line: str) -> bool:
+    return len(line) < _LONGEST_HEADER and "format" in json.loads(line)
 
 
 def _state_before(changes: list[StateChange], source: str) -> State:

@@ -12,8 +12,9 @@ from .._memo import Memo
 from .._memory import Table, digest, on_fork, on_reset, reset_memory
 from .._messages import is_text_type
 from .._models import find_profile
-from .._policy import Action, Policy, Step
+from .._policy import Action, Past, Policy, Step
 from .._profile import ModelProfile
+from .._prompt.cutting import cut_results, result_content
 from .._prompt.line_diff import line_diff
 from .._prompt.notes import escape_joined_notes, escape_notes, note_text
 from .._refusals import Refusals
@@ -65,6 +66,7 @@ __all__ = [
     "NoteSent",
     "Overflow",
     "ParameterNames",
+    "Past",
     "Policy",
     "PrefixBreak",
     "Refusals",
@@ -83,6 +85,7 @@ __all__ = [
     "closed_schema",
     "compare",
     "current_attempt",
+    "cut_results",
     "digest",
     "document_from_url",
     "error_text",
@@ -114,6 +117,7 @@ __all__ = [
     "reports_reads",
     "reset_memory",
     "respell",
+    "result_content",
     "rewrite_schema",
     "route_path",
     "run_due_pings",

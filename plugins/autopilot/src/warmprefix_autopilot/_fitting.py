@@ -8,14 +8,12 @@ from warmprefix import ToolResult
 from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Step
 
 from . import _rules
-from ._settings import Settings
-from ._sizes import history_tokens, sizes_of, tokens_of
+from ._cuts import Cuts
+from ._settings import LEAST_RESULT_TOKENS, Settings
+from ._sizes import file_bytes, history_tokens, sizes_of, tokens_of
 
 logger = logging.getLogger("warmprefix")
 
-_CUT_SHARE_OF_LIMIT = 0.25
-_EACH_CUT_KEEPS = 0.25
-_LEAST_CUT_TOKENS = 100
 _MOST_INPUT_FOR_EACH_TOKEN_FREED = 4
 
 
@@ -25,9 +23,8 @@ class Fitting:
     def __init__(self, step: Step, settings: Settings) -> None:
         self._step = step
         self._settings = settings
-        self._cut_to: int | None = None
+        self._cuts = Cuts(step, _rules.room_on_arrival(step, settings))
         self._may_summarise = bool(settings.compact)
-        self._whole_result_tokens = tokens_of(part for part in step.input if isinstance(part, ToolResult))
         self._other_input_tokens = tokens_of(part for part in step.input if not isinstance(part, ToolResult))
 
     def send(self) -> Generator[Action, Any, None]:
@@ -35,8 +32,9 @@ class Fitting:
         self._cut_what_cannot_fit()
         yield from self._summarise_if_due()
         while True:
+            results = yield from self._cuts.results()
             try:
-                yield step.send(result_bytes=None if self._cut_to is None else self._cut_to * BYTES_PER_TOKEN)
+                yield step.send(results)
                 return
             except Exception as error:
                 overflow = step.adapter.overflow(error)
@@ -45,24 +43,32 @@ class Fitting:
 
     def _make_room(self, names_window: bool) -> Generator[Action, Any, bool]:
         """After a refusal. False if nothing is left to try."""
-        step = self._step
+        step, cuts = self._step, self._cuts
         if self._cut_what_cannot_fit():  # The refusal may have told the window.
             return True
         if self._is_hopeless():
-            return self._cut_harder()
+            return cuts.cut_harder()
 
         window = step.max_input_tokens
         is_explained = bool(window and history_tokens(step) + self._input_tokens() > window)
-        if not is_explained and self._result_tokens() > sizes_of(step).tokens and self._cut_harder():
+        if not is_explained and self._cut_what_outweighs_history():
             return True
         if (names_window or is_explained or self._frees_enough()) and (yield from self._summarise_once()):
             return True
         return (
             (yield from self._clear(keep=_rules.KEPT_RESULTS))
             or (yield from self._clear(keep=1))
-            or self._cut_harder()
+            or cuts.cut_harder()
             or (yield from self._clear(keep=0))
+            or (yield from self._clear(keep=0, force=True))
         )
+
+    def _cut_what_outweighs_history(self) -> bool:
+        history = sizes_of(self._step)
+        if self._cuts.tokens > history.tokens and self._cuts.cut_harder():
+            return True
+        in_results = file_bytes(part for part in self._step.input if isinstance(part, ToolResult))
+        return in_results > history.file_bytes + history.tokens * BYTES_PER_TOKEN and self._cuts.drop_files()
 
     def _cut_what_cannot_fit(self) -> bool:
         """Cut results that are too large even once room is made, to a size that leaves room for more steps."""
@@ -71,18 +77,10 @@ class Fitting:
         if not window:
             return False
         left = window - self._least_history_tokens() - self._other_input_tokens
-        share = _CUT_SHARE_OF_LIMIT * self._limit()
-        if self._result_tokens() <= max(left, share, _LEAST_CUT_TOKENS):
+        share = _rules.RESULTS_SHARE_OF_LIMIT * self._limit()
+        if self._cuts.tokens <= max(left, share, LEAST_RESULT_TOKENS):
             return False
-        self._cut_to = max(int(min(share, left / 2)), _LEAST_CUT_TOKENS)
-        return True
-
-    def _cut_harder(self) -> bool:
-        tokens = self._result_tokens()
-        if tokens <= _LEAST_CUT_TOKENS:
-            return False
-        self._cut_to = max(int(_EACH_CUT_KEEPS * tokens), _LEAST_CUT_TOKENS)
-        return True
+        return self._cuts.cut_to(int(min(share, left / 2)))
 
     def _summarise_if_due(self) -> Generator[Action, Any, None]:
         limit = self._limit()
@@ -103,8 +101,11 @@ class Fitting:
     def _summary(self) -> Action:
         return self._step.compact(keep=_rules.steps_to_keep(sizes_of(self._step), self._input_tokens(), self._limit()))
 
-    def _clear(self, keep: int) -> Generator[Action, Any, bool]:
-        return self._settings.clear_results and bool((yield self._step.clear_results(keep=keep)))
+    def _clear(self, keep: int, force: bool = False) -> Generator[Action, Any, bool]:
+        if not self._settings.clear_results or not (yield self._step.clear_results(keep=keep, force=force)):
+            return False
+        self._cuts.measure()
+        return True
 
     def _is_hopeless(self) -> bool:
         """Whether the request is too large with no history and no results at all."""
@@ -116,13 +117,14 @@ class Fitting:
         return self._input_tokens() <= _MOST_INPUT_FOR_EACH_TOKEN_FREED * sizes_of(self._step).tokens
 
     def _limit(self) -> int:
-        return _rules.token_limit(self._step, self._settings.compact or True) or 0
+        return _rules.token_limit(self._step, self._settings) or 0
 
     def _least_history_tokens(self) -> int:
         """What the parts that are on cannot take away."""
         step = self._step
         if self._settings.compact:
-            return self._prefix_tokens() + tokens_of(step.messages[-1].tool_calls if step.messages else ())
+            open_calls = step.messages[-1].tool_calls if step.messages else ()
+            return self._prefix_tokens() + sizes_of(step).staying + tokens_of(open_calls)
         older_results = sizes_of(step).results[:-1] if self._settings.clear_results else ()
         return history_tokens(step) - sum(results.tokens for results in older_results)
 
@@ -130,8 +132,4 @@ class Fitting:
         return self._step.prefix_bytes // BYTES_PER_TOKEN
 
     def _input_tokens(self) -> int:
-        return self._result_tokens() + self._other_input_tokens
-
-    def _result_tokens(self) -> int:
-        whole = self._whole_result_tokens
-        return whole if self._cut_to is None else min(whole, self._cut_to)
+        return self._cuts.tokens + self._other_input_tokens

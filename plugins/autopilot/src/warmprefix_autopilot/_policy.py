@@ -5,32 +5,63 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from warmprefix import ConfigError, hookimpl
+from warmprefix import ConfigError, Tool, hookimpl
 from warmprefix.toolkit import Action, Policy, Step
 
 from . import _rules
 from ._fitting import Fitting
-from ._settings import Settings
+from ._recall import recall_tool
+from ._settings import LEAST_RESULT_TOKENS, Settings
 from ._sizes import sizes_of
+
+_ALLOWED = {
+    "keep_warm": "True, False or a whole number",
+    "clear_results": "True or False",
+    "compact": "True, False or a whole number",
+    "recall": "True or False",
+    "max_result_tokens": f"a whole number of at least {LEAST_RESULT_TOKENS}",
+}
 
 
 class Autopilot(Policy):
     """Pass it in `plugins=[...]`. Its pings and summaries are billed, and show in the usage and the events."""
 
-    def __init__(self, keep_warm: bool | int = True, clear_results: bool = True, compact: bool | int = True) -> None:
+    def __init__(
+        self,
+        keep_warm: bool | int = True,
+        clear_results: bool = True,
+        compact: bool | int = True,
+        *,
+        recall: bool = False,
+        max_result_tokens: int | None = None,
+    ) -> None:
         """Each part can be turned off.
 
         `keep_warm` renews a five-minute entry while another ping is likely to cost less than the write that it
         saves; a number allows that many pings in every wait, on any lifetime. `clear_results` clears old tool
         results in rare, large batches. `compact` summarises before the window fills, and when it has; a number is
         the limit in tokens. Whichever are on, a tool result that would not fit the window is cut.
+
+        `recall` offers a tool of that name, for `run_tool` to run, which reads whatever has left the prompt. With it,
+        or with `max_result_tokens`, one step's results are cut on arrival: to 20,000 tokens or that number, and to at
+        most a quarter of the limit.
         """
         try:
-            self._settings = Settings(keep_warm=keep_warm, clear_results=clear_results, compact=compact)
+            self._settings = Settings(
+                keep_warm=keep_warm,
+                clear_results=clear_results,
+                compact=compact,
+                recall=recall,
+                max_result_tokens=max_result_tokens,
+            )
         except ValidationError as error:
-            name = error.errors()[0]["loc"][0]
-            allowed = "True or False" if name == "clear_results" else "True, False or a whole number"
-            raise ConfigError(f"Autopilot's {name} must be {allowed}.") from None
+            name = str(error.errors()[0]["loc"][0])
+            raise ConfigError(f"Autopilot's {name} must be {_ALLOWED[name]}.") from None
+
+    @hookimpl
+    def register_tools(self) -> list[Tool]:
+        """`recall`, if that is on."""
+        return [recall_tool(self._settings)] if self._settings.recall else []
 
     @hookimpl
     def register_policies(self) -> list[Policy]:
@@ -52,7 +83,7 @@ class Autopilot(Policy):
             yield step.keep_warm(self._pings(step))
 
     def _limit(self, step: Step) -> int | None:
-        return _rules.token_limit(step, self._settings.compact) if self._settings.compact else None
+        return _rules.token_limit(step, self._settings) if self._settings.compact else None
 
     def _pings(self, step: Step) -> int:
         if self._settings.keep_warm is True:

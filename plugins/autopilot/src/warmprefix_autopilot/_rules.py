@@ -3,10 +3,12 @@
 from warmprefix import PromptCacheHint
 from warmprefix.toolkit import Step
 
+from ._settings import LEAST_RESULT_TOKENS, Settings
 from ._sizes import Sizes, history_tokens, sizes_of
 
 SHORT_LIFETIME = 300
 KEPT_RESULTS = 3
+RESULTS_SHARE_OF_LIMIT = 0.25
 
 # The most that one wait's pings may cost for each token. A tool nearly always returns, and a user often does not.
 _BUDGET_FOR_TOOLS = 0.3
@@ -16,6 +18,8 @@ _USUAL_READ_PRICE = 0.1
 _LEAST_WORTH_CLEARING = 20_000  # Below that, results would be lost to save a few percent.
 
 _SHARE_OF_WINDOW = 0.8  # The rest is for the reply, the summary and the error of an estimate.
+_SHARE_OF_TIER = 0.7  # Less, since no refusal says that an estimate was too low.
+_USUAL_RESULT_TOKENS = 20_000
 _LEAST_SHARE_TO_SUMMARISE = 0.25
 _MOST_SHARE_TO_KEEP = 0.25
 _MOST_STEPS_TO_KEEP = 2
@@ -72,11 +76,25 @@ def _reads_saved_by_putting_off(sizes: Sizes, dead: int, limit: int) -> float:
     return steps_gained * (mean_size - their_size)
 
 
-def token_limit(step: Step, setting: bool | int) -> int | None:
-    limits = [] if setting is True else [setting]
+def token_limit(step: Step, settings: Settings) -> int | None:
+    is_chosen = not isinstance(settings.compact, bool) and settings.compact > 0
+    limits = [settings.compact] if is_chosen else []
     if step.max_input_tokens:
         limits.append(int(_SHARE_OF_WINDOW * step.max_input_tokens))
+    if settings.recall and not is_chosen:
+        limits += (int(_SHARE_OF_TIER * tier.above_tokens) for tier in step.adapter.profile.price_tiers)
     return min(limits, default=None)
+
+
+def room_on_arrival(step: Step, settings: Settings) -> int | None:
+    """The tokens that one step's results share. None if they are cut only where they do not fit."""
+    if not settings.recall and settings.max_result_tokens is None:
+        return None
+    room = settings.max_result_tokens or _USUAL_RESULT_TOKENS
+    limit = token_limit(step, settings)
+    if limit:
+        room = min(room, int(RESULTS_SHARE_OF_LIMIT * limit))
+    return max(room, LEAST_RESULT_TOKENS)
 
 
 def compaction_is_due(step: Step, input_tokens: int, limit: int) -> bool:
@@ -87,7 +105,7 @@ def compaction_is_due(step: Step, input_tokens: int, limit: int) -> bool:
     kept = steps_to_keep(sizes, input_tokens, limit)
     if step.messages and step.messages[-1].tool_calls:
         kept = max(kept, 1)  # Open calls are never summarised away.
-    return sizes.tokens - sizes.of_last_steps(kept) >= _LEAST_SHARE_TO_SUMMARISE * limit
+    return sizes.tokens - sizes.staying - sizes.of_last_steps(kept) >= _LEAST_SHARE_TO_SUMMARISE * limit
 
 
 def steps_to_keep(sizes: Sizes, input_tokens: int, limit: int) -> int:

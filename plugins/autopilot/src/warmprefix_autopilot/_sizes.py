@@ -7,7 +7,7 @@ from operator import is_
 from warmprefix import File, Message, Text, ToolCall, ToolResult
 from warmprefix.toolkit import BYTES_PER_TOKEN, Step, is_text_type
 
-_TOKENS_PER_FILE = 1500  # About an image's, or a page's.
+TOKENS_PER_FILE = 1500  # About an image's, or a page's.
 _SHORT_RESULT_TOKENS = 30  # No longer than the line that would replace it.
 
 
@@ -30,6 +30,10 @@ class Sizes:
     results: list[Results] = field(default_factory=list)
     """Since the last clearing."""
     has_called_tools: bool = False
+    kept_texts: set[str] = field(default_factory=set)
+    staying: int = 0
+    """The tokens of results that have `keep`, which neither a clearing nor a summary takes away."""
+    file_bytes: int = 0
 
     def of_last_steps(self, steps: int) -> int:
         before = self.step_ends[-steps - 1] if steps < len(self.step_ends) else 0
@@ -42,20 +46,31 @@ class Sizes:
     def extend(self, messages: Sequence[Message]) -> None:
         for message in messages[len(self.messages) :]:
             self.tokens += tokens_of(message.parts)
+            self.file_bytes += file_bytes(message.parts)
             if message.role == "assistant":
                 self.step_ends.append(self.tokens)
                 self.has_called_tools |= bool(message.tool_calls)
             elif message.tool_results:
-                saved = sum(map(_clearable_tokens, message.tool_results))
+                saved = sum(map(self._clearable_tokens, message.tool_results))
                 if saved or self.results:
                     self.results.append(Results(saved, request=len(self.step_ends)))
         self.messages = messages
+
+    def _clearable_tokens(self, result: ToolResult) -> int:
+        tokens = tokens_of(part for part in result.content if not (isinstance(part, Text) and part.note))
+        if result.keep and result.text not in self.kept_texts:
+            self.kept_texts.add(result.text)
+            self.staying += tokens
+            return 0
+        return tokens if tokens > _SHORT_RESULT_TOKENS else 0
 
 
 def sizes_of(step: Step) -> Sizes:
     sizes: Sizes = step.memory.get("sizes") or Sizes()
     if step.messages is not sizes.messages and not sizes.is_start_of(step.messages):
         sizes = Sizes(has_called_tools=sizes.has_called_tools)
+    if not sizes.messages:
+        sizes.staying = tokens_of(step.carried)
     sizes.extend(step.messages)
     step.memory["sizes"] = sizes
     return sizes
@@ -79,10 +94,15 @@ def tokens_of(parts: Iterable[object]) -> int:
             tokens += tokens_of(part.content)
         elif isinstance(part, File):
             is_text = part.data and is_text_type(part.media_type)
-            tokens += len(part.data or b"") // BYTES_PER_TOKEN if is_text else _TOKENS_PER_FILE
+            tokens += len(part.data or b"") // BYTES_PER_TOKEN if is_text else TOKENS_PER_FILE
     return tokens
 
 
-def _clearable_tokens(result: ToolResult) -> int:
-    tokens = tokens_of(part for part in result.content if not (isinstance(part, Text) and part.note))
-    return tokens if tokens > _SHORT_RESULT_TOKENS else 0
+def file_bytes(parts: Iterable[object]) -> int:
+    size = 0
+    for part in parts:
+        if isinstance(part, ToolResult):
+            size += file_bytes(part.content)
+        elif isinstance(part, File):
+            size += len(part.data or b"")
+    return size

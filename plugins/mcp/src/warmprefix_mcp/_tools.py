@@ -16,11 +16,12 @@ _UNSURE = "The call may or may not have taken effect."
 logger = logging.getLogger("warmprefix")
 
 
-async def load_tools(session: Client | ClientSession, *, prefix: str = "") -> list[Tool]:
+async def load_tools(session: Client | ClientSession, *, prefix: str = "", defer: bool = False) -> list[Tool]:
     """The tools that a connected MCP server has for a model, for `Conversation(tools=...)` and `chat.arun_tool`.
 
     `prefix` goes before each name that the model sees, and keeps apart servers whose names collide. Tools that
-    are meant only for the server's own app are left out.
+    are meant only for the server's own app are left out. With `defer`, each stays out of the prompt until the model
+    searches for it, where the API can do that. Each tool's `annotations` are what the server says of it.
 
     The tools call through `session`, so it must stay open while they are used. A call that fails, times out or loses
     its server gives an error result. A failure to list the tools raises the `mcp` package's own error, and a list
@@ -30,7 +31,8 @@ async def load_tools(session: Client | ClientSession, *, prefix: str = "") -> li
         raise ConfigError(
             f"load_tools takes a connected mcp.Client or mcp.ClientSession, not {type(session).__name__}."
         )
-    return [_as_tool(listed, session, prefix) for listed in await _list_tools(session) if _is_for_model(listed)]
+    for_model = filter(_is_for_model, await _list_tools(session))
+    return [_as_tool(listed, session, prefix, defer) for listed in for_model]
 
 
 def _is_for_model(listed: types.Tool) -> bool:
@@ -77,13 +79,16 @@ async def _page(connection: ClientSession, cursor: str | None) -> types.ListTool
         return types.ListToolsResult(tools=[])
 
 
-def _as_tool(listed: types.Tool, session: Client | ClientSession, prefix: str) -> Tool:
+def _as_tool(listed: types.Tool, session: Client | ClientSession, prefix: str, defer: bool) -> Tool:
+    hints = listed.annotations.model_dump(mode="json", by_alias=True, exclude_none=True) if listed.annotations else {}
     try:
         return Tool(
             name=prefix + listed.name,
             description=listed.description or listed.title or "",
             parameters=listed.input_schema,
             function=_caller(session, listed.name),
+            defer=defer,
+            annotations=hints,
         )
     except (ConfigError, ValueError) as error:
         raise ConfigError(f"The MCP server's tool {listed.name!r} cannot be used: {error}") from error

@@ -114,18 +114,18 @@ class Skills:
         return Tool(name=self._tool_name, description=self._text("tool"), parameters=schema, function=function)
 
     def handle(self, call: ToolCall) -> ToolResult:
-        """Answer a call to `tool`. The model's mistakes come back as error results."""
+        """Answer a call to `tool`. A skill's instructions have `keep`, and the model's mistakes are error results."""
         if call.name != self._tool_name:
             raise SkillError(f"This call is for {call.name!r}. Pass only those for {self._tool_name!r}.")
         if call.error:
             return call.result(call.error, error=True)
         try:
-            text = self._load(call.arguments.get("name"), call.arguments.get("file"))
+            text, are_instructions = self._load(call.arguments.get("name"), call.arguments.get("file"))
         except ToolError as error:
             return call.result(str(error), error=True)
-        return call.result(text)
+        return call.result(text, keep=are_instructions)
 
-    def _load(self, name: object, file: object) -> str:
+    def _load(self, name: object, file: object) -> tuple[str, bool]:
         file = file or SKILL_FILE
         if not isinstance(name, str) or not isinstance(file, str):
             raise ToolError(self._text("bad_call"))
@@ -141,12 +141,12 @@ class Skills:
         # A call does not say which conversation made it. So where a function decides what is active, attachments
         # are served to a model that knows their paths, which it learns from the active skill's note.
         if path in attachments and (is_open or callable(self._active)):
-            return self._read_attachment(entry, path)
+            return self._read_attachment(entry, path), False
         if not is_open:
             raise ToolError(self._text("user_only"))
         if path != SKILL_FILE:
             raise ToolError(self._text("unknown_file", files=_list_files(attachments)))
-        return self._instructions(entry)
+        return self._instructions(entry), True
 
     def _read_attachment(self, entry: Entry, path: str) -> str:
         try:

@@ -29,18 +29,21 @@ from ._mending import legal_name, mend_parts, without_file_urls
 from ._options import (
     ask_for_output,
     ask_for_prose,
+    body_fields,
     default_max_tokens,
     least_max_tokens,
     name_container,
     prewarm_may_generate,
     respell_tool_choice,
+    thinks_adaptively,
 )
 from ._posting import TRANSPORT_OPTIONS, post
 from ._refusals import lost_container
 from ._server_tools import Running, ServerTools
 from ._settings import Settings
 from ._streaming import Collector
-from ._tool_changes import betas_for, place_tool_changes
+from ._system_messages import betas_for, place_system_messages
+from ._tool_search import has_search, in_order
 
 _RESERVED_OPTIONS = ("model", "system", "messages", "stream")
 
@@ -55,7 +58,7 @@ class AnthropicAdapter(SdkAdapter):
 
     def __init__(self, model: str, client: Any = None, config: Config | None = None) -> None:
         super().__init__(model, client, config)
-        self._encode_tools = Memo[Tool, Json](lambda _, tool: self._encode_tool(tool))
+        self._encode_tools = Memo[Tool, Json](lambda _, tool: self._encode_declared_tool(tool))
         self._encode_system = Memo[str, Json](lambda _, text: text_block(text))
         self._parameter_names = ParameterNames()
 
@@ -71,11 +74,14 @@ class AnthropicAdapter(SdkAdapter):
     # Building a body.
 
     def encode_message(self, message: Message) -> list[Json]:
-        """The wire message, mended, and after it a system message if it changes the tools."""
+        """The wire message, mended, and after it a system message if it changes tools, effort or instructions."""
         return encode_message(message, self._encode_tool)
 
     def _encode_tool(self, tool: Tool) -> Json:
         return encode_tool(tool, self._parameter_names)
+
+    def _encode_declared_tool(self, tool: Tool) -> Json:
+        return self._encode_tool(tool) | ({"defer_loading": True} if tool.defer else {})
 
     def encode(self, request: Request) -> Json:
         """The body, with its markers. Raises `ConfigError` for an option that the conversation builds itself."""
@@ -83,7 +89,7 @@ class AnthropicAdapter(SdkAdapter):
         max_tokens = default_max_tokens(fields, self.profile)
         body = Body({"model": request.model, "max_tokens": max_tokens, **fields}, transport)
 
-        tools = [*self._encode_tools(request.tools), *fields.get("tools", ())]
+        tools, plain_tools = in_order(self._encode_tools(request.tools), fields.get("tools", ()))
         if tools:
             body["tools"] = tools
         system = self._encode_system(request.system_parts)
@@ -97,7 +103,7 @@ class AnthropicAdapter(SdkAdapter):
             history = [without_file_urls(message) for message in history]
         groups = self.encode_messages(history)
         if max(map(len, groups), default=0) > 1:
-            groups = self._with_tool_changes(groups, transport, hint)
+            groups = self._with_system_messages(groups, transport, hint)
         body["messages"] = list(chain.from_iterable(groups))
         if running.container:
             name_container(body, running.container)
@@ -106,9 +112,9 @@ class AnthropicAdapter(SdkAdapter):
         if hint.enabled and self.wire_format.settings.diagnostics and "diagnostics" not in hint.refused:
             body.setdefault("diagnostics", {"previous_message_id": request.previous_reply_id})
         # Each of the request's messages is a group of wire messages.
-        boundaries = Boundaries.of(request, lambda end: sum(map(len, groups[:end])))
+        boundaries = Boundaries.of(request, lambda end: sum(map(len, groups[:end])))._replace(tools=plain_tools)
         # A conversation's own content holds no markers, so only those in the options count.
-        self.wire_format.place_markers(body, hint, boundaries, markers_of(fields, len(request.tools)))
+        self.wire_format.place_markers(body, hint, boundaries, markers_of(fields, plain_tools))
         return body
 
     def _running(self, request: Request) -> Running:
@@ -116,10 +122,12 @@ class AnthropicAdapter(SdkAdapter):
             return Running()  # Their code cannot go on, so they are given up.
         return self._server_tools.running(request.messages)
 
-    def _with_tool_changes(self, groups: list[list[Json]], transport: Json, hint: PromptCacheHint) -> list[list[Json]]:
-        if not self.abilities(hint.refused).appends_tools:
-            return [group[:1] for group in groups]
-        placed = place_tool_changes(groups)
+    def _with_system_messages(
+        self, groups: list[list[Json]], transport: Json, hint: PromptCacheHint
+    ) -> list[list[Json]]:
+        if not self.abilities(hint.refused, {}).appends_tools:
+            return [group[:1] for group in groups]  # Its only system messages are of tools that were masked.
+        placed = place_system_messages(groups)
         transport["extra_betas"] = betas_for(placed)
         return placed
 
@@ -135,10 +143,22 @@ class AnthropicAdapter(SdkAdapter):
 
     # What the API takes.
 
-    def abilities(self, refused: frozenset[str]) -> Abilities:
+    def abilities(self, refused: frozenset[str], options: Mapping[str, Any]) -> Abilities:
         """The first tool changes the start of Claude's prompt, wherever it is declared."""
-        appends = self.wire_format.is_claude and self.profile.appends_tools and "tool_changes" not in refused
-        return Abilities(self.wire_format.strips_thinking, appends_tools=appends, appends_first_tool=False)
+        profile, is_claude, fields = self.profile, self.wire_format.is_claude, body_fields(options)
+        appends = is_claude and profile.appends_tools and "tool_changes" not in refused
+        defers = is_claude and profile.defers_tools and "defer_loading" not in refused
+        appends_effort = appends and profile.appends_effort and thinks_adaptively(fields) and "effort" not in refused
+        return Abilities(
+            notes_in_results=self.wire_format.strips_thinking,
+            appends_tools=appends,
+            appends_first_tool=False,
+            defers_tools=defers,
+            hides_deferred_tools=defers,
+            has_own_search=has_search(fields.get("tools") or ()),
+            system_notes=appends and profile.note_role == "system",
+            effort_option=("output_config", "effort") if appends_effort else None,
+        )
 
     def wire_tool_name(self, name: str) -> str:
         """The name, respelled unless it is 1 to 128 letters, digits, `_` and `-`."""

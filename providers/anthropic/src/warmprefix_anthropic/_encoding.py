@@ -23,17 +23,28 @@ def encode_tool(tool: Tool, names: ParameterNames) -> Json:
 
 
 def encode_message(message: Message, define: Callable[[Tool], Json]) -> list[Json]:
-    """The message, and after it a system message if it changes the tools. `define` encodes a tool that it adds."""
-    encoded = {"role": message.role, "content": list(map(_block, mend_parts(message)))}
-    change = message.tool_change
-    if change is None:
-        return [encoded]
+    """The message, and after it any system message. `define` encodes a tool that it adds."""
+    parts = mend_parts(message)
+    last = parts[-1]  # Notes in the system role come last.
+    if not (message.tool_change or message.effort or (last.type == "text" and last.system)):
+        return [{"role": message.role, "content": list(map(_block, parts))}]
 
+    notes = [part for part in parts if part.type == "text" and part.system]
+    system: Json = {"role": "system", "content": list(map(_block, notes))}
+    if message.tool_change:
+        system["content"] += _tool_change_blocks(message, define)
+    if message.effort:
+        system["output_config"] = {"effort": message.effort}
+    return [{"role": message.role, "content": [_block(part) for part in parts if part not in notes]}, system]
+
+
+def _tool_change_blocks(message: Message, define: Callable[[Tool], Json]) -> list[Json]:
+    change = message.tool_change
+    assert change is not None
     additions = [{"type": "tool_definition", "definition": define(tool)} for tool in change.added]
     additions += map(_reference, change.restored)
     blocks = [{"type": "tool_addition", "tool": tool} for tool in additions]
-    blocks += [{"type": "tool_removal", "tool": _reference(name)} for name in change.removed]
-    return [encoded, {"role": "system", "content": blocks}]
+    return blocks + [{"type": "tool_removal", "tool": _reference(name)} for name in change.removed]
 
 
 def _reference(name: str) -> Json:

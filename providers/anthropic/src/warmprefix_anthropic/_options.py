@@ -37,9 +37,18 @@ def least_max_tokens(body: Json) -> int:
     return 1 if has_format or _forces_tool(body) else 0
 
 
+def body_fields(options: Mapping[str, Any]) -> Json:
+    return {**options, **(options.get("extra_body") or {})}
+
+
+def thinks_adaptively(fields: Json) -> bool:
+    """That is the default of every model that can append an effort."""
+    return bool((fields.get("thinking") or {}).get("type", "adaptive") == "adaptive")
+
+
 def prewarm_may_generate(options: Mapping[str, Any]) -> bool:
     """Whether a prewarm under these options may bill real output: manual thinking, or the server's own summary."""
-    fields = {**options, **(options.get("extra_body") or {})}
+    fields = body_fields(options)
     edits = (fields.get("context_management") or {}).get("edits") or ()
     return bool(_thinking_budget(fields)) or any(edit.get("type", "").startswith("compact") for edit in edits)
 

@@ -5,9 +5,13 @@ import re
 from warmprefix.toolkit import error_text, http_status
 
 REFUSED_FEATURES = {
-    "provider_blocks": r"invalid \W?encrypted_(content|index)|content\.\d+\.(text\.)?citations",
+    "provider_blocks": (
+        r"invalid \W?encrypted_(content|index)|content\.\d+\.(text\.)?citations|tool reference .{0,200}not found"
+    ),
     "diagnostics": r"\bdiagnostics\b|previous_message_id",
-    # Bedrock does not say which beta it refuses, and only tool changes make us ask for one.
+    "effort": r"per-turn effort|mid-conversation-output-config|messages\.\d+\W+(system\.)?output_config",
+    "defer_loading": r"defer_loading|tool_search",
+    # This stands for every system message in mid-conversation. Bedrock does not say which beta it refuses.
     "tool_changes": (
         r"tool_addition|tool_removal|tool_definition|inline-tools|tool-changes|role\W+system"
         r"|beta (flag|header)|anthropic.beta"

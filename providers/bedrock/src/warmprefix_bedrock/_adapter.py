@@ -110,7 +110,7 @@ class BedrockAdapter(SdkAdapter):
 
     # What the API takes.
 
-    def abilities(self, refused: frozenset[str]) -> Abilities:
+    def abilities(self, refused: frozenset[str], options: Mapping[str, Any]) -> Abilities:
         """Converse can only withdraw and restore tools that are declared, so none can be appended."""
         return Abilities(notes_in_results=self.wire_format.notes_in_results)
 

@@ -81,7 +81,7 @@ class GeminiAdapter(SdkAdapter):
 
     # What the API takes.
 
-    def abilities(self, refused: frozenset[str]) -> Abilities:
+    def abilities(self, refused: frozenset[str], options: Mapping[str, Any]) -> Abilities:
         """Notes go in results: user text starts a new turn, and only the current turn's thoughts are kept."""
         return Abilities(notes_in_results=True)
 

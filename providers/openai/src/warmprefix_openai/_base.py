@@ -79,13 +79,16 @@ class OpenAIAdapter(SdkAdapter):
         if encoder is None:
             mender = self._mender(dialect)
             encoder = self._encoders[dialect] = Encoder(
-                encode_tool=lambda tool: self._encode_tool(mend_tool(tool, dialect)),
+                encode_tool=lambda tool: self._encode_declared_tool(mend_tool(tool, dialect)),
                 encode_message=lambda message, previous: self._encode_after(previous, message, mender),
             )
         return encoder
 
     @abstractmethod
     def _encode_tool(self, tool: Tool) -> Json: ...
+
+    def _encode_declared_tool(self, tool: Tool) -> Json:
+        return self._encode_tool(tool)
 
     def _encode_after(self, previous: Message | None, message: Message, mend: Mender) -> list[Json]:
         return self.encode_message(mend(self.replayable(message)))
@@ -102,6 +105,9 @@ class OpenAIAdapter(SdkAdapter):
     def output_support(self, schema: Json, with_tools: bool) -> Literal["none", "prefix", "free"]:
         """OpenAI's models take a schema, in the prefix. Other servers may ignore one, so they get a note."""
         return "prefix" if self._dialect.structured_output else "none"
+
+    def _takes_system_notes(self, refused: frozenset[str]) -> bool:
+        return self._dialect.first_party and self.profile.note_role == "system" and "system_notes" not in refused
 
     # Tools.
 
@@ -142,6 +148,8 @@ class OpenAIAdapter(SdkAdapter):
             return None
         if "tools" in request.options or body.get("tool_choice", "auto") not in ("auto", "required"):
             return None
+        if any(tool.defer for tool in request.tools):
+            return None  # The list would shut out the tool search.
         added = _added_tools(request)
         if added and not self._caching.takes_breakpoints:
             return None  # Earlier models refuse a choice that names an appended tool.

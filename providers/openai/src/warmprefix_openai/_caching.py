@@ -7,7 +7,7 @@ from typing import Any
 from warmprefix import Config, PromptCacheHint, Request
 from warmprefix.toolkit import CacheTerms, ModelProfile
 
-from ._json import Json
+from ._json import Json, body_fields
 from ._settings import Settings
 
 SECONDS = {"5m": 300, "in_memory": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
@@ -58,7 +58,7 @@ class Caching:
         entry = profile.lifetime(self.lifetime(hint))
         if self.has_cache_control(hint):
             # A gateway may turn these options into a thinking budget, which a ping would have to pay.
-            fields = {**options, **(options.get("extra_body") or {})}
+            fields = body_fields(options)
             may_think = any(fields.get(name) for name in _THINKING_OPTIONS)
             return CacheTerms(entry.write_price, None if may_think else profile.read_price, entry.longest)
         if profile.maker != "openai":

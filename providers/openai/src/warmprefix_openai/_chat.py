@@ -1,6 +1,6 @@
 """Chat Completions, on OpenAI or any compatible server."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from warmprefix import Config, File, Message, Reply, Request, Text, Tool, ToolCall
@@ -32,9 +32,9 @@ class ChatCompletionsAdapter(OpenAIAdapter):
         super().__init__(model, client, config)
         self._system = Memo[str, Json](lambda _, text: self._system_message([text]))
 
-    def abilities(self, refused: frozenset[str]) -> Abilities:
-        """This API cannot append tools."""
-        return Abilities(notes_in_results=self.wire_format.notes_in_results(refused))
+    def abilities(self, refused: frozenset[str], options: Mapping[str, Any]) -> Abilities:
+        """This API can neither append tools or an effort, nor defer tools."""
+        return Abilities(self.wire_format.notes_in_results(refused), system_notes=self._takes_system_notes(refused))
 
     def encode(self, request: Request) -> Json:
         """The body of a request, with the user's options and without I/O."""
@@ -78,20 +78,25 @@ class ChatCompletionsAdapter(OpenAIAdapter):
         return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
 
     def encode_message(self, message: Message) -> list[Json]:
-        """An assistant message; or a tool message for each result, and then a user message for the rest."""
+        """An assistant message; or a tool message for each result, a user message, and any system message."""
         if message.role == "assistant":
             return [_assistant_message(message, self._dialect)]
         items: list[Json] = []
         rest: list[Text | File] = []
+        system_notes: list[Text] = []
         for part in message.parts:
             if part.type == "tool_result":
                 texts = [piece for piece in part.content if piece.type == "text"]
                 items.append({"role": "tool", "tool_call_id": part.wire_id, "content": self._content(texts)})
                 rest += [piece for piece in part.content if piece.type == "file"]  # Tool messages take none.
+            elif part.type == "text" and part.system:
+                system_notes.append(part)
             elif part.type == "text" or part.type == "file":
                 rest.append(part)
         if rest:
             items.append({"role": "user", "content": self._content(rest)})
+        if system_notes:
+            items.append({"role": "system", "content": self._content(system_notes)})
         return items
 
     def _content(self, parts: Sequence[Text | File]) -> str | list[Json]:

@@ -18,7 +18,10 @@ REFUSALS = {
     "cache_control": r"cache_control",
     "output_format": r"of type \W*json_schema\W* is not supported",
     "schema": r"invalid.json.schema|invalid schema for resp",
+    "configuration_update": r"configuration.update",
+    "defer_loading": r"defer_loading|tool_search",
     "additional_tools": r"additional_tools",
+    "system_notes": r"(system|developer) messages? (must|can only|is only|are not|is not)",
     "allowed_tools": r"allowed_tools|tool.choice",
     **{feature: lesson.error for feature, lesson in LESSONS.items()},
 }

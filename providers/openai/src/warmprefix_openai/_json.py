@@ -25,3 +25,7 @@ def without_nulls(fields: Json) -> Json:
 
 def without(fields: Json, *names: str) -> Json:
     return {name: value for name, value in fields.items() if name not in names}
+
+
+def body_fields(options: Mapping[str, Any]) -> Json:
+    return {**options, **(options.get("extra_body") or {})}

@@ -1,5 +1,6 @@
 """The Responses API, used without server-side state."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from ._base import LEAST_OUTPUT_TOKENS, TRANSPORT_OPTIONS, OpenAIAdapter
 from ._client_tools import APPLY_PATCH, CUSTOM, SHELL, client_call_type, patch_output, shell_output
 from ._dialects import Dialect
 from ._encoding import file_url, output_format, replayed_arguments
-from ._json import Json, without
+from ._json import Json, body_fields, without
 from ._mending import Mender, ResponsesMender, without_error_line
 from ._placing import marked_items
 from ._responses_format import ResponsesFormat
@@ -20,6 +21,7 @@ from ._usage import naming_only_another_model
 
 _RESERVED_OPTIONS = ("model", "input", "instructions", "stream", "previous_response_id", "conversation")
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
+_SEARCH = "tool_search"
 
 
 class ResponsesAdapter(OpenAIAdapter):
@@ -35,10 +37,17 @@ class ResponsesAdapter(OpenAIAdapter):
         # Not `instructions`: that takes no breakpoint, and some models put it after the input.
         self._system = Memo[str, Json](lambda _, text: _message("developer", [_content_part(Text(text=text))]))
 
-    def abilities(self, refused: frozenset[str]) -> Abilities:
-        """OpenAI's own models take an `additional_tools` item."""
-        appends = self._dialect.first_party and self.profile.appends_tools and "additional_tools" not in refused
-        return Abilities(self.wire_format.notes_in_results(refused), appends_tools=appends)
+    def abilities(self, refused: frozenset[str], options: Mapping[str, Any]) -> Abilities:
+        """OpenAI's own models take `additional_tools` and `configuration_update` items, and deferred tools."""
+        profile, is_own = self.profile, self._dialect.first_party
+        appends_effort = is_own and profile.appends_effort and "configuration_update" not in refused
+        return Abilities(
+            notes_in_results=self.wire_format.notes_in_results(refused),
+            appends_tools=is_own and profile.appends_tools and "additional_tools" not in refused,
+            defers_tools=is_own and profile.defers_tools and "defer_loading" not in refused,
+            system_notes=self._takes_system_notes(refused),
+            effort_option=("reasoning", "effort") if appends_effort and _takes_updates(body_fields(options)) else None,
+        )
 
     def encode(self, request: Request) -> Json:
         """The body of a request, with the user's options and without I/O."""
@@ -47,6 +56,8 @@ class ResponsesAdapter(OpenAIAdapter):
         dialect = self._dialect_for(request)
         encoder = self._encoder(dialect)
         self._add_tools(body, request, encoder)
+        if any(tool.defer for tool in request.tools) and not any(tool.get("type") == _SEARCH for tool in body["tools"]):
+            body["tools"].append({"type": _SEARCH})
         system = self._system_messages(request)
         body["input"] = marked_items(system, encoder.messages(request.messages), request, self._caching)
         if dialect.asks_for_reasoning and not body["store"] and _ENCRYPTED_REASONING not in body.get("include", ()):
@@ -78,34 +89,43 @@ class ResponsesAdapter(OpenAIAdapter):
 
     def _dialect_for(self, request: Request) -> Dialect:
         dialect = super()._dialect_for(request)
-        options = request.options | (request.options.get("extra_body") or {})
         # What the server stores, it can look up.
-        return replace(dialect, reasoning_by_id=True) if options.get("store") else dialect
+        return replace(dialect, reasoning_by_id=True) if body_fields(request.options).get("store") else dialect
 
     def _encode_tool(self, tool: Tool) -> Json:
         # Left out, strict would be on, and most schemas do not meet it.
         fields = {"description": tool.description, "parameters": tool.parameters, "strict": bool(tool.strict)}
         return {"type": "function", "name": tool.name, **fields}
 
+    def _encode_declared_tool(self, tool: Tool) -> Json:
+        return self._encode_tool(tool) | ({"defer_loading": True} if tool.defer else {})
+
     def _choice_among(self, names: list[str], mode: str) -> Json:
         return {"type": "allowed_tools", "mode": mode, "tools": [{"type": "function", "name": name} for name in names]}
 
     def encode_message(self, message: Message) -> list[Json]:
-        """A reply's output items; or an item for each result, any added tools, and a user message for the rest."""
+        """A reply's output items; or an item for each result, any changes, a user's message and a developer's."""
         if message.role == "assistant":
             return _output_items(message, self._dialect)
         items: list[Json] = []
         content: list[Json] = []
+        system_notes: list[Json] = []
         for part in message.parts:
             if part.type == "tool_result":
                 items.append({"type": "function_call_output", "call_id": part.wire_id, "output": self._output(part)})
+            elif part.type == "text" and part.system:
+                system_notes.append(_content_part(part))
             elif part.type == "text" or part.type == "file":
                 content.append(_content_part(part))
         if message.tool_change and message.tool_change.added:
             tools = [self._encode_tool(tool) for tool in message.tool_change.added]
             items.append({"type": "additional_tools", "role": "developer", "tools": tools})
+        if message.effort:
+            items.append({"type": "configuration_update", "reasoning": {"effort": message.effort}})
         if content:
             items.append(_message("user", content))
+        if system_notes:
+            items.append(_message("developer", system_notes))
         return items
 
     def _output(self, result: ToolResult) -> str | list[Json]:
@@ -148,6 +168,12 @@ class ResponsesAdapter(OpenAIAdapter):
     def decode(self, raw: Any) -> Reply:
         """The output of a response. Raises `ReplyError` if it failed or is not finished."""
         return naming_only_another_model(read_response(raw), self.model, self.profile.name)
+
+
+def _takes_updates(fields: Json) -> bool:
+    """Not in pro mode, nor where the server may drop or summarise items."""
+    is_pro = (fields.get("reasoning") or {}).get("mode") == "pro"
+    return not (is_pro or fields.get("truncation") == "auto" or fields.get("context_management"))
 
 
 def _message(role: str, content: list[Json]) -> Json:
