@@ -1,11 +1,14 @@
 """The long-run benchmark's script and bill. No peer is needed."""
 
+import re
+
 import pytest
 
 from benchmarks.bill import pricing
 from benchmarks.bill.stage import UnfairRun
+from benchmarks.long_run import measures
 from benchmarks.long_run.command import markdown
-from benchmarks.long_run.script import make_script
+from benchmarks.long_run.script import make_script, with_fetches, with_large_results
 from benchmarks.long_run.stage import Setup, compete, play
 from warmprefix_cli.traces import SAMPLE, read_trace
 from warmprefix_testing import Emulator
@@ -37,3 +40,17 @@ def test_summaries_are_equally_long_and_never_alike():
 def test_a_contestant_that_skips_a_step_is_not_billed():
     with pytest.raises(UnfairRun, match="step 1 made 0 model calls"):
         play(lambda action, **_: None, Emulator(), SCRIPT, Setup("anthropic", "summarise", 1000))
+
+
+def test_a_fetch_is_one_more_step_and_a_large_result_is_cut():
+    script = with_large_results(with_fetches(SCRIPT, every=8), every=len(SCRIPT.steps) // 2)
+    (run,) = compete("warmprefix", script, 128_000, [Setup("anthropic", "recall", 30_000)])
+    assert len(run["prompts"]) == len(SCRIPT.steps) + len(SCRIPT.steps) // 8
+    assert 7500 < max(run["prompts"]) <= 30_000
+
+
+def test_the_measures_run():
+    assert re.match(r"(\d+) of the \1 that had left", measures.facts_recalled(SCRIPT, evictions=2))
+    assert "at effort low" in measures.effort_change(SCRIPT)
+    assert "tokens, or" in measures.deferred_tools(SCRIPT, count=3)
+    assert "B a step" in measures.memory(SCRIPT, steps=10)

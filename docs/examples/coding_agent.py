@@ -1,6 +1,7 @@
 """A terminal coding agent, which works on the files of the current folder.
 
-Ctrl-C interrupts it. /undo takes back a turn, /continue goes on after an interrupt or a crash, and /quit ends it.
+It asks before a call that may change something: answer /yes or /no. Ctrl-C interrupts it. /undo takes back a turn,
+/continue goes on after an interrupt or a crash, and /quit ends it.
 """
 
 import argparse
@@ -14,7 +15,8 @@ from typing import Any
 
 from mcp import Client, StdioServerParameters, stdio_client
 
-from warmprefix import Conversation, StreamEvent
+from warmprefix import Conversation, StreamEvent, ToolCall
+from warmprefix_autopilot import Autopilot
 from warmprefix_layers import StandardLayers
 from warmprefix_mcp import load_tools
 from warmprefix_prices import Meter
@@ -55,11 +57,23 @@ def show_event(event: StreamEvent) -> None:
         show(event.text, dim=event.type == "thinking")
 
 
-async def run_tools(chat: Conversation) -> None:
+def needs_approval(chat: Conversation, call: ToolCall) -> bool:
+    """The hints are the server's own word, so go by them only for a server that you trust."""
+    may_write = {tool.name for tool in chat.tools if tool.annotations.get("readOnlyHint") is not True}
+    return call.name in may_write - {"set_todo"}
+
+
+async def run_tools(chat: Conversation, answer: str = "") -> bool:
+    """False if it stops at a call that needs approval. `answer` is for the one that was waiting."""
     for call in chat.pending_calls:
-        result = await chat.arun_tool(call)
+        if not answer and needs_approval(chat, call):
+            show(f"Run {call.name} {call.arguments_json}? Type /yes or /no.\n")
+            return False
+        result = call.result("The user refused this.", error=True) if answer == "/no" else await chat.arun_tool(call)
         chat.add(result)  # In the journal at once, so a restart does not run it again.
         show(f"<- {call.name}: {result.text[:80]!r}\n", dim=True)
+        answer = ""
+    return True
 
 
 async def stream_reply(chat: Conversation) -> None:
@@ -75,16 +89,15 @@ async def stream_reply(chat: Conversation) -> None:
     show(f"\n[{stream.reply.verdict}, {cost} since the start]\n", dim=True)
 
 
-async def work(chat: Conversation, task: str | None) -> None:
-    if task:
-        chat.add(task)  # It cancels the calls that an interrupt left open.
-    else:
-        await run_tools(chat)
+async def work(chat: Conversation, command: str) -> None:
+    if command not in ("/continue", "/yes", "/no"):
+        chat.add(command)  # It cancels the calls that are still open.
+    elif not await run_tools(chat, answer="" if command == "/continue" else command):
+        return
     for _ in range(MAX_STEPS):
         await stream_reply(chat)
-        if not chat.pending_calls:
+        if not chat.pending_calls or not await run_tools(chat):
             return
-        await run_tools(chat)
     show(f"Paused after {MAX_STEPS} steps. Type /continue to go on.\n")
 
 
@@ -112,8 +125,10 @@ async def converse(chat: Conversation) -> None:
                 chat.rewind()
                 restore_todo(chat)
                 show("The last turn is taken back. Files stay as they are.\n")
+            elif command in ("/yes", "/no") and not chat.pending_calls:
+                show("No call is waiting.\n")
             elif command:
-                await interruptibly(work(chat, None if command == "/continue" else command))
+                await interruptibly(work(chat, command))
         except Exception as error:  # What was typed, and every result, is kept.
             show(f"{type(error).__name__}: {error}\n")
 
@@ -134,8 +149,8 @@ async def main(given_model: str | None) -> None:
         chat = Conversation(
             model,
             client=None if given_model else emulated_client(model),
-            tools=[set_todo, *await load_tools(workspace)],
-            plugins=[StandardLayers(), meter, "autopilot"],
+            tools=[set_todo, *await load_tools(workspace, defer=True)],
+            plugins=[StandardLayers(), meter, Autopilot(recall=True, compact=100_000)],
             mode="task",
             state=state,
             journal=".agent.jsonl" if given_model else None,

@@ -4,9 +4,11 @@ from pathlib import Path
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 
 server = MCPServer("workspace", log_level="ERROR")
 FOLDER = Path.cwd().resolve()
+READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
 def inside(path: str) -> Path:
@@ -16,7 +18,7 @@ def inside(path: str) -> Path:
     return file
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 def list_files(path: str = ".") -> str:
     """List a folder of the project."""
     folder = inside(path)
@@ -26,7 +28,7 @@ def list_files(path: str = ".") -> str:
     return "\n".join(f"{file.name}/" if file.is_dir() else file.name for file in visible)
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 def read_file(path: str) -> str:
     """Read a text file."""
     try:

@@ -10,9 +10,10 @@ import pytest
 
 from drives import every_drive, send
 from hostile import PNG
-from runs import TOO_LONG, asks_for_summary
-from support import ANTHROPIC, CHAT, EVERY_API, RESPONSES, ROOT, breaks, calling, canned, requests, results, sent, start
-from warmprefix import Config, ConfigError, Conversation, File, Text, Tool, ToolCall
+from runs import TOO_LONG, agent, asks_for_summary
+from support import ANTHROPIC, CHAT, EVERY_API, ROOT, breaks, calling, canned, requests, results, sent, start
+from warmprefix import Config, ConfigError, Conversation, File, Text, Tool, ToolCall, hookimpl
+from warmprefix.toolkit import Policy
 from warmprefix_autopilot import Autopilot
 from warmprefix_testing import Emulator, Turn
 
@@ -20,7 +21,7 @@ every_api = pytest.mark.parametrize("model", EVERY_API)
 
 
 def piloted(emulator, model=ANTHROPIC, journal=None, **settings):
-    emulator.respond = lambda exchange: "A summary." if asks_for_summary(exchange) else calling()
+    emulator.respond = agent
     plugins = [Autopilot(**{"keep_warm": False, "recall": True} | settings)]
     return start(emulator, model, plugins=plugins, journal=journal)
 
@@ -137,10 +138,11 @@ def test_ids_stay_unique_across_summaries_where_a_server_has_only_one():
 def test_rewound_text_stays_out_even_from_a_step_that_a_summary_kept(emulator):
     chat = piloted(emulator, max_result_tokens=200)
     chat.send("FIRST turn")
+    step(chat, "small")
     kept = chat.pending_calls[0].wire_id
     chat.send([*results(chat, log("kept", 500)), "SECRET turn"])
     secret = step(chat, log("secret", 500))
-    chat.compact(keep=2)
+    assert chat.compact(keep=3)
     assert is_found(chat, "secret line 250")
 
     chat.rewind()
@@ -164,14 +166,26 @@ def test_a_kept_step_that_is_rewound_is_gone(emulator):
     assert "SECRET" not in chat.fork().dumps()
 
 
-def test_a_summary_that_was_undone_leaves_nothing_twice():
-    emulator = Emulator(context_window=20_000)
-    chat = piloted(emulator, RESPONSES)
+class SummarisesForLongInput(Policy):
+    @hookimpl
+    def register_policies(self):
+        return [self]
+
+    def flow(self, step):
+        if len(str(step.input)) > 10_000:
+            yield step.compact(keep=2)
+            yield step.compact(keep=1)
+        yield step.send()
+
+
+def test_summaries_that_were_undone_leave_nothing_twice():
+    emulator = Emulator(respond=agent, context_window=20_000)
+    chat = start(emulator, ANTHROPIC, plugins=[SummarisesForLongInput(), Autopilot(recall=True)])
     chat.send("ONCE")
     for _ in range(3):
-        step(chat, log("a", 100))
+        step(chat, "done")
     with pytest.raises(Exception, match=TOO_LONG):
-        chat.send([*results(chat), "word " * 12_000])
+        chat.send([*results(chat), "word " * 30_000])
     assert any(map(asks_for_summary, requests(emulator)))
     assert not is_found(chat, "ONCE")
     chat.compact(keep=0)
@@ -272,7 +286,7 @@ def test_pages_fit_a_small_window_whether_or_not_it_is_known(model, drive, calls
         turn = Turn(tool_calls=[("recall", {"id": id, "offset": offset})] * calls)
         emulator.respond = lambda exchange, turn=turn: "A summary." if asks_for_summary(exchange) else turn
         given = [chat.run_tool(call) for call in drive(chat, given).tool_calls]
-        emulator.respond = lambda exchange: "A summary." if asks_for_summary(exchange) else calling()
+        emulator.respond = agent
         drive(chat, given)
         page = chat.messages[-2].tool_results[0]
         read += page.content[0].text

@@ -29,19 +29,33 @@ import drives
 import hostile
 from interrupting import interrupted
 from runs import TOO_LONG, asks_for_summary
-from support import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, RULES, breaks, calling, events, requests, results
-from warmprefix import Config, Conversation, ConversationError, Layer, Message, Text, ToolCall
+from support import (
+    ANTHROPIC,
+    BEDROCK,
+    CHAT,
+    GEMINI,
+    MODELS,
+    RESPONSES,
+    RULES,
+    breaks,
+    calling,
+    events,
+    requests,
+    results,
+)
+from warmprefix import Config, Conversation, ConversationError, Layer, Message, Text, Tool, ToolCall
 from warmprefix.toolkit import reset_memory
 from warmprefix_autopilot import Autopilot
 from warmprefix_gemini import close_caches
-from warmprefix_testing import Emulator
+from warmprefix_testing import Emulator, Turn
 
-BEDROCK = "bedrock:global.anthropic.claude-opus-5-5"
+GPT_6 = "openai:gpt-6-sol"
 NOVA = "bedrock:us.amazon.nova-2-lite-v1:0"
 OTHER_MODELS = [
     "anthropic:claude-haiku-4-5",
     "anthropic:claude-sonnet-4-6",
     "openai:gpt-5.4",
+    GPT_6,
     "openai-chat:anthropic/claude-sonnet-4.6",
     "openai-chat:deepseek-v4",
     "openai-chat:kimi-k2.5",
@@ -55,8 +69,10 @@ OTHER_MODELS = [
     NOVA,
 ]
 # These keep all of a prompt, so the emulator's count of new tokens shows any rewrite.
-KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, CHAT)
-APPEND_TOOLS = (ANTHROPIC, RESPONSES)
+KEEP_WHOLE_PROMPT = (ANTHROPIC, RESPONSES, GPT_6, CHAT)
+APPEND_TOOLS = (ANTHROPIC, RESPONSES, GPT_6)
+APPEND_EFFORT = (ANTHROPIC, GPT_6)
+EFFORT_OPTIONS = {"anthropic": "output_config", "openai": "reasoning"}
 TWO_DAYS = 2 * 24 * 3600
 WINDOW = 40_000
 PARTS = ("keep_warm", "clear_results", "compact")
@@ -95,6 +111,7 @@ class BaseMachine(RuleBasedStateMachine):
         self.serials = count(1)
         self.layer_texts = {"rules": "rules-0;", "git": "git-0;", "todo": "todo-0;"}
         self.queued_notes = []
+        self.efforts = {}
         self.last_send = None
         self.may_break = False
         self.chat = None
@@ -166,6 +183,23 @@ class BaseMachine(RuleBasedStateMachine):
         self.tools = tools
         self.chat.set_tools(tools)
 
+    @rule()
+    def add_deferred_tool(self):
+        self.may_break |= self.chat.model not in APPEND_TOOLS or self.last_send is None
+        self.tools = [*self.tools, Tool(name=f"deferred{next(self.serials)}", defer=True)]
+        self.chat.set_tools(self.tools)
+
+    @property
+    def api(self):
+        return self.chat.model.partition(":")[0]
+
+    @precondition(lambda self: self.api in EFFORT_OPTIONS)
+    @rule(level=st.sampled_from(["low", "high", None]))
+    def change_effort(self, level):
+        self.may_break |= self.chat.model not in APPEND_EFFORT or level is None or self.last_send is None
+        self.efforts[self.api] = level
+        self.chat.switch_model(self.chat.model, options={EFFORT_OPTIONS[self.api]: level and {"effort": level}})
+
     @rule(model=st.sampled_from(MODELS) | st.sampled_from(OTHER_MODELS))
     def switch_model(self, model):
         self.chat.switch_model(model, client=self.client(model))
@@ -209,7 +243,9 @@ class BaseMachine(RuleBasedStateMachine):
             assert self.is_expected(exchange), f"{exchange.model}: {exchange.response}"
 
     def is_expected(self, refusal):
-        """Nobody can know that the provider has lost a cache, so its use is refused once."""
+        """A cache that the provider has lost is refused once, and so is a search that found a tool which has gone."""
+        if re.search("Tool reference .* not found", str(refusal.response)):
+            return True
         return (refusal.api == "gemini.caches" or "cachedContent" in refusal.body) and refusal.status == 403
 
     @invariant()
@@ -258,9 +294,18 @@ class Machine(BaseMachine):
                     stream.stop()
                 assert stream.reply
 
+        assert requests(self.emulator)[-1].effort == self.efforts.get(self.api)
         self.check_delivery(["todo"] if answers else self.layer_texts)
         self.check_prefix(broke=breaks(self.chat) != breaks_before)
         self.may_break = overrides  # The next request goes back to the conversation's own type.
+
+    @precondition(lambda self: any(tool.defer for tool in self.chat.tools))
+    @rule(drive=ways)
+    def call_deferred_tool(self, drive):
+        self.reply_with(Turn(tool_calls=[(next(tool.name for tool in self.chat.tools if tool.defer), {})]))
+        drive(self.chat, results(self.chat) or "Go on.")
+        self.last_send = None
+        self.queued_notes = []
 
     def check_delivery(self, layer_ids):
         """Each queued note is in the last request once, and these layers' present texts are the last of their kind."""
@@ -390,6 +435,7 @@ class PilotedMachine(BaseMachine):
         super().__init__(model, "auto", monkeypatch)
         self.emulator.context_window = WINDOW
         self.parts = parts
+        self.wholes = {}
 
     def arguments(self, model):
         return super().arguments(model) | {"plugins": [Autopilot(**self.parts)]}
@@ -409,18 +455,49 @@ class PilotedMachine(BaseMachine):
             return False
         return True
 
-    @rule(sizes=st.lists(sizes, min_size=1, max_size=3), drive=ways, add=st.booleans())
-    def run_tools(self, sizes, drive, add):
+    @rule(sizes=st.lists(sizes, min_size=1, max_size=3), drive=ways, add=st.booleans(), keep=st.booleans())
+    def run_tools(self, sizes, drive, add, keep):
         self.reply_with(calling(*["grep"] * len(sizes)))
         is_sent = self.try_to_send(drive, results(self.chat) or "Go on.")
         texts = [self.unique("result") + "word" * size for size in sizes]
-        given = [call.result(text) for call, text in zip(self.chat.pending_calls, texts, strict=False)]
+        given = [call.result(text, keep=keep) for call, text in zip(self.chat.pending_calls, texts, strict=False)]
         if is_sent and given:
             if add:
                 self.chat.add(given)
             is_sent = self.try_to_send(drive, None if add else given)
         assert is_sent or not self.parts["compact"]
         assert not is_sent or all(result.text in self.chat.dumps() for result in given)
+        if is_sent:
+            self.wholes |= {result.wire_id: result.text for result in given}
+
+    def recall(self, **arguments):
+        return self.chat.run_tool(ToolCall(id="aside", name="recall", arguments=arguments))
+
+    def forget_what_goes(self, edit):
+        """Whatever a rewind or a fork takes back can no longer be recalled."""
+        before = {result.wire_id for message in self.chat.messages for result in message.tool_results}
+        edit()
+        after = {result.wire_id for message in self.chat.messages for result in message.tool_results}
+        for id in before - after:
+            self.wholes.pop(id, None)
+            assert not self.parts["recall"] or self.recall(id=id).error
+        if not self.chat.messages:
+            self.wholes.clear()
+
+    @rule(turns=st.integers(1, 2))
+    def rewind(self, turns):
+        self.forget_what_goes(lambda: BaseMachine.rewind(self, turns))
+
+    @rule(back=st.integers(1, 4))
+    def fork_earlier(self, back):
+        self.forget_what_goes(lambda: BaseMachine.fork_earlier(self, back))
+
+    @precondition(lambda self: self.chat and self.parts["recall"])
+    @invariant()
+    def every_result_can_be_recalled_to_its_end(self):
+        for id, text in list(self.wholes.items())[-4:]:
+            assert self.recall(id=id).text[:20] == text[:20]
+            assert self.recall(id=id, offset=len(text) - 10).text == text[-10:]
 
     @rule(size=sizes, drive=ways)
     def paste(self, size, drive):
@@ -470,7 +547,7 @@ def explore(make_machine, name, examples, steps):
 
 
 @pytest.mark.parametrize(
-    ("model", "strategy"), [*((model, "auto") for model in (*MODELS, BEDROCK, NOVA)), (GEMINI, "explicit")]
+    ("model", "strategy"), [*((model, "auto") for model in (*MODELS, GPT_6, BEDROCK, NOVA)), (GEMINI, "explicit")]
 )
 def test_any_sequence_of_operations(model, strategy, monkeypatch):
     explore(lambda: Machine(model, strategy, monkeypatch), f"{model} {strategy}", examples=12, steps=40)
@@ -480,4 +557,5 @@ def test_any_sequence_of_operations(model, strategy, monkeypatch):
 @pytest.mark.parametrize("model", [*MODELS, BEDROCK])
 def test_any_sequence_of_sizes_under_the_autopilot(model, is_on, monkeypatch):
     parts = dict(zip(PARTS, is_on, strict=True))
+    parts["recall"] = sum(is_on) % 2 == 1  # Each part meets it both on and off, in half of the cases.
     explore(lambda: PilotedMachine(model, parts, monkeypatch), f"{model} {is_on}", examples=2, steps=20)

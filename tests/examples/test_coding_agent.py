@@ -74,7 +74,7 @@ def test_after_a_kill_between_two_tools_only_the_second_runs(launch, emulator, p
     ]
     emulator.script(Turn(thinking="Hm.", tool_calls=calls), "Done.")
     agent = launch(ANTHROPIC)
-    agent.stdin.write("Go\n")
+    agent.stdin.write("Go\n/yes\n")
     with (project / "slow").open("w"):  # This returns once the server is reading.
         agent.kill()
         agent.wait()
@@ -82,12 +82,37 @@ def test_after_a_kill_between_two_tools_only_the_second_runs(launch, emulator, p
     (project / "slow").unlink()
     (project / "slow").write_text("SECOND")
 
-    output, _ = launch(ANTHROPIC).communicate("/continue\n", timeout=120)
+    output, _ = launch(ANTHROPIC).communicate("/continue\n/yes\n", timeout=120)
     assert "Calls still open: read_file, write_file." in output
     assert "Done.\n[hit" in output
     assert all(text in sent(emulator) for text in ("Written.", "SECOND", "outside the project", "- Mend it"))
     assert not (project / "first.txt").exists()
     assert not (project.parent / "outside").exists()
+
+
+def test_only_a_call_that_may_write_waits_for_approval(launch, emulator, project):
+    calls = [("list_files", {}), *(("write_file", {"path": name, "text": ""}) for name in ("refused", "allowed"))]
+    emulator.script(Turn(tool_calls=calls), "Done.")
+    output, _ = launch(ANTHROPIC).communicate("Go\n/continue\n/no\n/yes\n/yes\n", timeout=120)
+    assert [output.count(text) for text in ("Run list_files", "Run write_file", "No call is waiting")] == [0, 3, 1]
+    assert ((project / "refused").exists(), (project / "allowed").exists()) == (False, True)
+    assert "defer_loading" in sent(emulator)
+
+
+def test_a_5_mb_result_is_cut_and_can_be_searched_after_a_kill(launch, emulator, project):
+    (project / "log").write_text("all is well\n" * 210_000 + "the code is 4711\n" + "all is well\n" * 210_000)
+    emulator.script(Turn(tool_calls=[("read_file", {"path": "log"})]), "It is long.")
+    agent = launch(ANTHROPIC)
+    agent.stdin.write("Read the log\n")
+    read_until(agent, "It is long.\n[hit")
+    agent.kill()
+    agent.wait()
+    assert "4711" not in sent(emulator)
+
+    emulator.script(Turn(tool_calls=[("recall", {"pattern": "the code is"})]), "Found.")
+    launch(ANTHROPIC).communicate("What is the code?\n", timeout=120)
+    assert "the code is 4711" in sent(emulator)
+    assert reads_all(emulator)
 
 
 def test_an_interrupt_keeps_the_answer_so_far_and_undo_takes_it_back(launch, emulator):

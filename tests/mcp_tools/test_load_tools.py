@@ -33,6 +33,20 @@ def resource(**fields):
     return {"type": "resource", "resource": {"uri": "file:///a", **fields}}
 
 
+@pytest.mark.parametrize("defer", [False, True])
+def test_tools_have_the_servers_hints_in_its_spelling_and_can_be_deferred(defer):
+    server = MCPServer("shop")
+    server.add_tool(lambda: "", name="plain")
+    server.add_tool(lambda: "", name="look", annotations=types.ToolAnnotations(read_only_hint=True, title="Look"))
+
+    async def main():
+        async with Client(server) as connection:
+            return await load_tools(connection, defer=defer)
+
+    found = [(tool.annotations, tool.defer) for tool in asyncio.run(main())]
+    assert found == [({}, defer), ({"title": "Look", "readOnlyHint": True}, defer)]
+
+
 @each_connection
 def test_every_page_is_loaded_and_each_tool_calls_its_server(connect):
     async def main():

@@ -16,12 +16,13 @@ from warmprefix_cli.traces import SAMPLE, read_trace
 from ..bill.pricing import MODELS
 from ..bill.report import table
 from ..bill.stage import UnfairRun
-from .script import make_script
+from . import measures
+from .script import VARIANTS, Script, make_script
 from .stage import Setup, compete
 
 Run = dict[str, Any]
 METHODS = {
-    "warmprefix": ["autopilot"],
+    "warmprefix": ["autopilot", "recall"],
     "pydantic-ai": ["summarise", "clear and summarise"],
     "langchain": ["summarise", "summarise from the cache", "clear and summarise from the cache"],
 }
@@ -43,13 +44,14 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--window", type=positive, default=128_000, help="in tokens; default: %(default)s")
     parser.add_argument("--limit", type=positive, action="append", help=f"repeatable; default: {LIMITS}")
     parser.add_argument("--summary-tokens", type=positive, default=2000, help="default: %(default)s")
+    parser.add_argument("--variant", choices=VARIANTS, default="plain", help="add fetches or 1 MB results")
+    parser.add_argument("--measures", action="store_true", help="facts recalled, effort, deferred tools and memory")
     parser.add_argument("--no-peers", action="store_true", help="run only warmprefix; the peers run on Claude only")
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep every run as JSON")
     return parser.parse_args(arguments)
 
 
-def measure(given: argparse.Namespace) -> list[Run]:
-    script = make_script([read_trace(path) for path in given.traces], given.steps, given.summary_tokens)
+def measure(script: Script, given: argparse.Namespace) -> list[Run]:
     limits = given.limit or LIMITS
     runs = []
     for provider in dict.fromkeys(given.provider or MODELS):
@@ -91,7 +93,11 @@ def markdown(runs: list[Run]) -> str:
 def main(arguments: list[str] | None = None) -> None:
     given = parse(arguments)
     try:
-        runs = measure(given)
+        script = make_script([read_trace(path) for path in given.traces], given.steps, given.summary_tokens)
+        if given.measures:
+            print(table(["Measure", "Result"], measures.rows(script)))
+            return
+        runs = measure(VARIANTS[given.variant](script), given)
         print(markdown(runs))
         if given.save:
             given.save.write_text(json.dumps({"format": 1, "runs": runs}))

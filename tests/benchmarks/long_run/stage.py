@@ -16,7 +16,7 @@ from ..bill.contestants import worker
 from ..bill.scenario import STEP_SECONDS
 from ..bill.stage import Player, UnfairRun
 from .ours import Warmprefix
-from .script import Script
+from .script import BYTES_PER_TOKEN, LARGE_RESULT_BYTES, Script
 
 # From the prompts of warmprefix, pydantic-ai and langchain.
 _ASKS_FOR_SUMMARY = (
@@ -39,8 +39,14 @@ def is_summary(exchange: Exchange) -> bool:
     return any(phrase in exchange.content for phrase in _ASKS_FOR_SUMMARY)
 
 
-def _reply(script: Script, number: int, exchange: Exchange) -> Turn | str:
-    return script.summary(number) if is_summary(exchange) else script.steps[number].reply
+def _reply(script: Script, number: int, turn: Turn, exchange: Exchange) -> Turn | str:
+    return script.summary(number) if is_summary(exchange) else turn
+
+
+def _cut_by_hand(result: str, limit: int) -> str:
+    """What a peer's user has to do, or the run ends at the first large result. The middle is lost."""
+    edge = limit // 4 * BYTES_PER_TOKEN // 2
+    return f"{result[:edge]}\n[...]\n{result[-edge:]}" if len(result) >= LARGE_RESULT_BYTES else result
 
 
 def play(player: Player, emulator: Emulator, script: Script, setup: Setup) -> dict[str, Any]:
@@ -50,8 +56,12 @@ def play(player: Player, emulator: Emulator, script: Script, setup: Setup) -> di
     player("start", model=pricing.MODELS[setup.provider], world=script.world, **asdict(setup))
     for number, step in enumerate(script.steps):
         emulator.advance(STEP_SECONDS)
-        emulator.respond = partial(_reply, script, number)
-        player("step", world=script.world, results=step.results, texts=step.texts)
+        recalls = step.fetches is not None and setup.method == "recall"
+        emulator.respond = partial(_reply, script, number, player.recall_of(step.fetches) if recalls else step.reply)
+        results = step.results
+        if setup.limit and not isinstance(player, Warmprefix):
+            results = [_cut_by_hand(result, setup.limit) for result in results]
+        player("step", world=script.world, results=results, texts=step.texts)
 
         # Providers do not bill a prompt that they refuse as too long.
         answered = [each for each in emulator.exchanges if each.status == 200 and each.api != "gemini.caches"]
