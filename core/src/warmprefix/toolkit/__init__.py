@@ -20,6 +20,7 @@ from .._prompt.notes import escape_joined_notes, escape_notes, note_text
 from .._refusals import Refusals
 from .._runtime.plugins import check_plugin, find_adapter
 from .._runtime.scheduler import arun_due_pings, run_due_pings
+from .._runtime.twin_board import PrefixWrites, TwinBoard, share_twins
 from .._runtime.twins import Twin
 from .._threads import outside_collector
 from .._usage import BYTES_PER_TOKEN, reports_reads
@@ -69,6 +70,7 @@ __all__ = [
     "Past",
     "Policy",
     "PrefixBreak",
+    "PrefixWrites",
     "Refusals",
     "ReplyUsage",
     "SdkAdapter",
@@ -79,6 +81,7 @@ __all__ = [
     "Table",
     "TokenUsage",
     "Twin",
+    "TwinBoard",
     "WireFormat",
     "arun_due_pings",
     "check_plugin",
@@ -121,6 +124,7 @@ __all__ = [
     "rewrite_schema",
     "route_path",
     "run_due_pings",
+    "share_twins",
     "stored_cache_format",
     "trimmed_schema",
     "upgraded_schema",

@@ -55,16 +55,14 @@ def flow(
         seconds = Twin.patience(options.config, request.timeout)
         with failing_open():
             twin = rewrite.caching.twin() if seconds else None
-        has_waited = False
         if twin and twin.must_wait:
-            has_waited = True
             yield _Wait(twin, seconds)
         response: HttpResponse = yield rewrite.request
         for _ in range(_MOST_RETRIES):
             if not rewrite.drop_refused(response):
                 break
             response = yield rewrite.request
-        rewrite.settle(response, has_waited=has_waited)
+        rewrite.settle(response, has_waited=bool(twin and twin.has_waited))
         if twin:
             twin.release(cached=response.ok)
     except BaseException:
