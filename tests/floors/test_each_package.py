@@ -7,12 +7,15 @@ import sys
 from pathlib import Path
 
 import pytest
+import redis
 from pydantic import BaseModel
 
 from manual import reader_environment
+from servers import redis_server
 from support import MODELS, RULES, TOOLS, calling, results
 from warmprefix import Conversation, File, Layer
 from warmprefix_record import Recorder
+from warmprefix_redis import share
 from warmprefix_skills import Bundle, install_skills
 from warmprefix_testing import Turn, assert_prefix_stable
 
@@ -149,6 +152,14 @@ for path in ("/", "/metrics"):
     printed = command("run", "--optimize", "--", sys.executable, "-c", program)
     assert "Latest miss" in printed
     assert "warmprefix_requests_total 1.0" in printed
+
+
+def test_a_prefix_is_claimed_in_redis(caplog):
+    with redis_server() as server, redis.Redis.from_url(server.url) as client:
+        share(server.url)
+        start(MODELS[0]).send("Hi")
+        assert client.keys("warmprefix:*")
+        assert not caplog.records
 
 
 def test_the_command_explains_a_log(tmp_path):
