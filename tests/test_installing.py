@@ -39,6 +39,7 @@ asyncio.run(main())
     "./core ./plugins/autopilot": "from warmprefix_autopilot import *",
     "./core ./plugins/record ./plugins/optimize": "from warmprefix_optimize import *",
     "./core ./plugins/record ./plugins/optimize ./plugins/proxy": "from warmprefix_proxy import *",
+    "./core ./plugins/redis": "from warmprefix_redis import share; share('redis://127.0.0.1:9')",
     "./core ./plugins/prices": """
 from warmprefix import Usage
 from warmprefix_prices import cost
@@ -152,6 +153,9 @@ def test_the_proxy_works_with_one_provider(install_line, tmp_path):
     routes = [f"--upstream={name}=http://127.0.0.1:9" for name in ("anthropic", "openai", "gemini")]
     program = "import os, httpx2; print(httpx2.get(os.environ['OPENAI_BASE_URL'].removesuffix('openai')).status_code)"
     assert run(scripts / "warmprefix", "run", *routes, "--", scripts / "python", "-c", program, cwd=tmp_path) == "200\n"
+    command = [scripts / "warmprefix", "serve", *routes, "--redis", "redis://127.0.0.1:9"]
+    refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (refused.returncode, "warmprefix-redis" in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("page", pages(ROOT), ids=lambda page: str(page.relative_to(ROOT)))

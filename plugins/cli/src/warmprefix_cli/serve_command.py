@@ -20,6 +20,7 @@ from .options import (
     read_prices,
 )
 from .proxying import allow_many_connections, describe, open_proxy, require_proxy
+from .terminal import InputError, err
 
 
 def serve(
@@ -34,6 +35,9 @@ def serve(
         Path | None, typer.Option(metavar="FILE", help="A configuration, for models, lifetimes and waits.")
     ] = None,
     prices: PricesOption = None,
+    redis: Annotated[
+        str | None, typer.Option(metavar="URL", help="With --optimize, twins also wait for those of other processes.")
+    ] = None,
 ) -> None:
     """Serve a proxy for programs in any language, with a live page of their cache misses.
 
@@ -43,6 +47,8 @@ def serve(
     require_proxy()
     from warmprefix_proxy import read_upstreams
 
+    if redis is not None:
+        _share(redis, is_optimizing=optimize or pin_system)
     proxy, _ = open_proxy(
         Watching(optimize or pin_system, pin_system, log, bodies, read_prices(prices)),
         upstreams=read_upstreams(upstreams or []),
@@ -59,3 +65,15 @@ def serve(
         describe(proxy)
         print("\n".join(proxy.exports), flush=True)
         proxy.wait()
+
+
+def _share(url: str, *, is_optimizing: bool) -> None:
+    try:
+        from warmprefix_redis import share
+    except ImportError:
+        raise InputError(
+            "--redis needs warmprefix-redis. From the root of warmprefix's clone: pip install ./plugins/redis"
+        ) from None
+    share(url)
+    if not is_optimizing:
+        err.print("warmprefix: without --optimize no request waits, so Redis is not used.")
