@@ -7,6 +7,7 @@ from ._conversation import Conversation
 from ._errors import (
     CacheBoundaryError,
     ConfigError,
+    ConflictError,
     ConversationError,
     LayerError,
     OutputError,
@@ -33,6 +34,7 @@ __all__ = [
     "CacheBoundaryError",
     "Config",
     "ConfigError",
+    "ConflictError",
     "Conversation",
     "ConversationError",
     "Event",

@@ -22,11 +22,14 @@ class Attempt:
         self,
         *,
         managed: bool = False,
+        session: str = "",
         report: Callable[[CacheFallback | CacheStorage], None] | None = None,
         on_first_chunk: Callable[[], object] | None = None,
     ) -> None:
         self.managed = managed
         """True when a `Conversation` makes the request."""
+        self.session = session
+        """The value for the header that `session_header` names."""
         self.report = report
         """Takes the events of `attach`. None in a preview, which must do no I/O."""
         self.stored_seconds: int | None = None

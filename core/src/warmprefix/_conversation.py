@@ -20,11 +20,13 @@ from ._prompt import edits
 from ._prompt.compaction import SUMMARY_PROMPT
 from ._prompt.input import Input, input_parts
 from ._runtime import changes, compacting, flow, opening, policies
-from ._runtime.effects import Flow, arun, run
+from ._runtime.effects import Flow, Result, run
+from ._runtime.journalling import aopen_journal, open_journal
 from ._runtime.prepare import Intent
 from ._runtime.session import Session
 from ._runtime.streaming import StreamSource
 from ._runtime.tool_runner import run_tool
+from ._state.journal import Journal
 from ._state.records import Queued, StateChange
 from ._state.storage import decode
 from ._streams import AsyncStream, Stream, open_async_stream, open_stream
@@ -61,13 +63,14 @@ class Conversation(Generic[Own]):
         state: Any = None,
         output: TypeForm[Own] = _NO_TYPE,
         history: Iterable[Message | Mapping[str, Any]] = (),
-        journal: str | PathLike[str] | None = None,
+        journal: Journal | str | PathLike[str] | None = None,
     ) -> None:
         """Begin a conversation with a "provider:model". No request is made.
 
         `tools` are functions, `Tool`s or any API's dicts. `config` may be a file's path, whose layers are then read
-        again at each turn. `state` is handed to the layers. Every step is appended to the file `journal`; if that has
-        steps already, they are resumed: the arguments count as changes, and `history` is unused.
+        again at each turn. `state` is handed to the layers. Every step is appended to `journal`, a path or a
+        `toolkit.Journal`. If that has steps already, they are resumed: the arguments count as changes, and `history`
+        is unused. If another conversation has it open, `ConflictError` is raised.
         """
         given = opening.Arguments(
             model=model,
@@ -82,7 +85,20 @@ class Conversation(Generic[Own]):
             output=output,
             history=history,
         )
-        self._session = opening.open_new(given) if journal is None else opening.open_journal(given, journal)
+        self._session = opening.open_new(given) if journal is None else open_journal(given, journal)
+
+    @classmethod
+    async def aopen(
+        cls,
+        model: str,
+        *,
+        journal: Journal | str | PathLike[str] | None = None,
+        output: TypeForm[Own] = _NO_TYPE,
+        **arguments: Any,
+    ) -> Self:
+        """As `Conversation(...)`, with the same arguments, but it waits for the journal without blocking the loop."""
+        given = opening.Arguments(model=model, output=output, **arguments)
+        return cls._around(opening.open_new(given) if journal is None else await aopen_journal(given, journal))
 
     @classmethod
     def loads(
@@ -192,7 +208,7 @@ class Conversation(Generic[Own]):
     ) -> Reply[Wanted]: ...
     async def asend(self, input: Input = None, *, options: Options = None, output: Any = None) -> Reply[Any]:
         """The async `send`."""
-        return await arun(self._send(input, options, output))
+        return await self._arun(self._send(input, options, output))
 
     @overload
     def stream(
@@ -222,7 +238,10 @@ class Conversation(Generic[Own]):
     ) -> AbstractAsyncContextManager[AsyncStream[Any]]:
         """The async `stream`, for an `async with` block."""
         source = StreamSource()
-        return open_async_stream(self._send(input, options, output, source), source)
+        return open_async_stream(self._send(input, options, output, source), source, self._session.off_loop)
+
+    async def _arun(self, flow: Flow[Result]) -> Result:
+        return await self._session.off_loop.arun(flow)
 
     def _send(self, input: Input, options: Options, output: Any, stream: StreamSource | None = None) -> Flow[Reply]:
         return self._session.exclusively(policies.send(self._session, _intent("send", input, options, output, stream)))
@@ -241,7 +260,7 @@ class Conversation(Generic[Own]):
     async def aask(self, input: Input, *, options: Options = None, output: TypeForm[Wanted]) -> Reply[Wanted]: ...
     async def aask(self, input: Input, *, options: Options = None, output: Any = None) -> Reply[Any]:
         """The async `ask`."""
-        return await arun(flow.ask(self._session, _intent("ask", input, options, output)))
+        return await self._arun(flow.ask(self._session, _intent("ask", input, options, output)))
 
     def preview(
         self, input: Input = None, *, options: Options = None, output: Any = None, ask: bool = False
@@ -253,7 +272,7 @@ class Conversation(Generic[Own]):
         self, input: Input = None, *, options: Options = None, output: Any = None, ask: bool = False
     ) -> dict[str, Any]:
         """The async `preview`, for async layers."""
-        return await arun(flow.preview(self._session, _intent("ask" if ask else "send", input, options, output)))
+        return await self._arun(flow.preview(self._session, _intent("ask" if ask else "send", input, options, output)))
 
     def prewarm(self) -> Usage:
         """Write or renew the cache entry now. A prompt that is too short to be cached makes no request."""
@@ -261,7 +280,7 @@ class Conversation(Generic[Own]):
 
     async def aprewarm(self) -> Usage:
         """The async `prewarm`."""
-        reply = await arun(self._session.exclusively(flow.prewarm(self._session)))
+        reply = await self._arun(self._session.exclusively(flow.prewarm(self._session)))
         return reply.usage
 
     # Tools.
@@ -276,7 +295,7 @@ class Conversation(Generic[Own]):
 
     async def arun_tool(self, call: ToolCall) -> ToolResult:
         """The async `run_tool`. A plain function runs in a thread."""
-        return await arun(run_tool(self._session, call))
+        return await self._arun(run_tool(self._session, call))
 
     def set_tools(self, tools: Iterable[ToolLike]) -> None:
         """Offer these tools, and the plugins', from the next request on. The others are masked until a break."""
@@ -345,7 +364,7 @@ class Conversation(Generic[Own]):
 
     async def acompact(self, *, keep: int = 2, prompt: str = SUMMARY_PROMPT, options: Options = None) -> str | None:
         """The async `compact`."""
-        return await arun(self._session.exclusively(compacting.compact(self._session, keep, prompt, options)))
+        return await self._arun(self._session.exclusively(compacting.compact(self._session, keep, prompt, options)))
 
     def clear_results(self, keep: int = 3, *, force: bool = False) -> int:
         """Replace the tool results of all but the last `keep` steps with a short line each: a declared break.
@@ -361,6 +380,10 @@ class Conversation(Generic[Own]):
         """Release the journal, and end any pings. The user's client, and what conversations share, stay open."""
         self._session.close()
 
+    async def aclose(self) -> None:
+        """The async `close`."""
+        await self._arun(self._session.off_loop.do(self._session.close))
+
     def __enter__(self) -> Self:
         return self
 
@@ -371,7 +394,7 @@ class Conversation(Generic[Own]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.close()
+        await self.aclose()
 
 
 def _intent(

@@ -56,6 +56,10 @@ class StorageError(WarmprefixError):
     """A saved conversation or journal cannot be read or written."""
 
 
+class ConflictError(StorageError):
+    """Another writer has the journal. Nothing was kept."""
+
+
 def describe(error: ValidationError, prefix: str = "") -> str:
     """Name each bad key, without echoing values that may be huge or secret."""
     problems = []

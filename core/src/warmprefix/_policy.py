@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ._adapter import Adapter
+from ._contracts import Request
+from ._events import CacheStorage, RequestKind
 from ._messages import Message, Part, ToolResult
 from ._usage import Usage
 
@@ -110,6 +112,24 @@ class Step:
         return KeepWarm(pings)
 
 
+@dataclass(frozen=True)
+class Outgoing:
+    """One request of any kind, as a policy sees it. A summary is an "ask"."""
+
+    conversation: str
+    model: str
+    like: str | None
+    """The model that the configuration says this one is like."""
+    kind: RequestKind
+    request: Request
+    """It must not be changed."""
+    lifetime: int
+    """How many seconds the entry that it writes will last."""
+    saved: dict[str, Any]
+    """This policy's own JSON values, to change only in `before_request` and `after_request`. They are saved with the
+    conversation, under the name of the policy's class. Its forks in this process share them."""
+
+
 class Policy:
     """Acts around each `send`, sync, async or streamed. Announce it with the hook `register_policies`.
 
@@ -122,6 +142,15 @@ class Policy:
         Raise before the send to refuse it. Once a reply is kept the caller gets it, and an error here is only logged.
         """
         yield step.send()
+
+    def before_request(self, outgoing: Outgoing) -> None:
+        """Raise to refuse a send, ask, summary, prewarm or ping. A ping that is refused ends that wait's pings."""
+
+    def after_request(self, outgoing: Outgoing, cost: Usage | CacheStorage, reply: Message | None) -> None:
+        """Learn of each thing that a request was billed, or may have been, even if it failed. An error is only logged.
+
+        A count that the provider did not report has its `*_observed` flag false. `reply` is as much as has come.
+        """
 
     def default_lifetime(self, step: Step) -> int | None:
         """The seconds to ask for in place of the mode's default, in any request. A configured lifetime stands."""

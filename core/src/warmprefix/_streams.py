@@ -11,6 +11,7 @@ from typing import Generic
 from ._contracts import Parsed, Reply, StreamEvent
 from ._errors import ConversationError
 from ._runtime.effects import Driver, Flow
+from ._runtime.off_loop import OffLoop
 from ._runtime.streaming import StreamSource
 from ._threads import outside_collector
 
@@ -141,11 +142,14 @@ def open_stream(flow: Flow[Reply], source: StreamSource) -> Iterator[Stream[Pars
 
 
 @asynccontextmanager
-async def open_async_stream(flow: Flow[Reply], source: StreamSource) -> AsyncIterator[AsyncStream[Parsed]]:
+async def open_async_stream(
+    flow: Flow[Reply], source: StreamSource, off_loop: OffLoop
+) -> AsyncIterator[AsyncStream[Parsed]]:
     stream = AsyncStream[Parsed](flow, source)
-    try:
-        stream._unread = await stream._driver.anext_event()
-        yield stream
-    finally:
-        stream._abandon()
-        await source.aclose()
+    async with off_loop.async_call():
+        try:
+            stream._unread = await stream._driver.anext_event()
+            yield stream
+        finally:
+            stream._abandon()
+            await source.aclose()

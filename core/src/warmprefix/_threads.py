@@ -17,9 +17,27 @@ Result = TypeVar("Result")
 
 async def in_own_thread(function: Callable[[], Result]) -> Result:
     """Not on the loop's few shared threads, where one user's slow call would stall another's."""
+    return await _started(function)
+
+
+async def to_the_end(function: Callable[[], Result]) -> Result:
+    """As `in_own_thread`, but a cancellation waits until the function has ended, so that what it did is known."""
+    running = _started(function)
+    cancellation = None
+    while not running.done():
+        try:
+            await asyncio.wait([running])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation from running.exception()
+    return running.result()
+
+
+def _started(function: Callable[[], Result]) -> asyncio.Future[Result]:
     executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="warmprefix")
     try:
-        return await asyncio.get_running_loop().run_in_executor(executor, contextvars.copy_context().run, function)
+        return asyncio.get_running_loop().run_in_executor(executor, contextvars.copy_context().run, function)
     finally:
         executor.shutdown(wait=False)
 

@@ -94,8 +94,9 @@ def fork(state: State, at: int | None) -> StateChange:
         sent = LastRequest(messages=last_request_end(messages))  # That request left an entry.
     else:
         sent = state.sent.model_copy(update={"shared": 0, "new": state.fingerprint})
+    routed_as = state.setup.routed_as or state.setup.id
     return StateChange(
-        setup=state.setup.model_copy(update={"id": uuid.uuid4().hex}),
+        setup=state.setup.model_copy(update={"id": uuid.uuid4().hex, "routed_as": routed_as if messages else ""}),
         tools=state.tools,
         queued=state.queued,
         prefix=state.prefix,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from .._adapter import Adapter
 from .._attempt import Attempt
@@ -11,6 +12,7 @@ from .._events import Event, ModelError, TokenUsage
 from .._failures import http_status, may_have_been_served
 from .._state.records import StateChange
 from .._usage import Usage
+from .oversight import Oversight
 from .posting import NO_MESSAGE
 from .session import Receipt, Reporter, Session
 
@@ -24,19 +26,25 @@ class Unanswered(Exception):
 class Bill:
     """One request's cost reaches the saved total and the events once, or they say that it is unknown."""
 
-    def __init__(self, session: Session, report: Reporter, adapter: Adapter, attempt: Attempt, started: float) -> None:
+    def __init__(
+        self, session: Session, report: Reporter, oversight: Oversight, adapter: Adapter, attempt: Attempt
+    ) -> None:
         self.is_posted = False
         self.reply: Reply | None = None
         self._session = session
         self._adapter = adapter
         self._attempt = attempt
-        self._started = started
+        self._oversight = oversight
+        self._is_counted = False
         self._report = report
         self._receipt = Receipt()
         self._has_begun_report = False
 
     def commit(self, change: StateChange) -> None:
         """The change holds the request's usage."""
+        if self.reply and not self._is_counted:
+            self._is_counted = True
+            self._oversight.count(self.reply.usage, self.reply.message)
         self._session.commit(change, receipt=self._receipt)
 
     def begin(self) -> None:
@@ -49,6 +57,7 @@ class Bill:
     def count_lost_tries(self, event_for: Callable[[BaseException], ModelError]) -> None:
         """The request has its reply."""
         if self.is_posted and self._attempt.unanswered:
+            self._oversight.count(_UNKNOWN, None)
             self._count(event_for(Unanswered()), _UNKNOWN, "unreported")
 
     def report(self, *events: Event) -> None:
@@ -68,6 +77,8 @@ class Bill:
             return
 
         reply = self.reply or self._billed_part(error)
+        if not self._is_counted:
+            self._oversight.count(reply.usage if reply else _UNKNOWN, reply.message if reply else None)
         if reply:
             self._count(event, counted_usage(reply), verdict_on(reply))
         else:
@@ -75,11 +86,14 @@ class Bill:
 
     def _count(self, event: ModelError, usage: Usage, verdict: Verdict) -> None:
         if not self._receipt.is_saved:
-            # It may not have renewed the entry, and any tidying that it did is still due.
-            used = self._session.state.used_at or self._started
-            with suppress(WarmprefixError):  # It is closed, or its journal is lost. The events still show the cost.
-                self._session.commit(StateChange(usage=usage, used=used))
+            self._session.off_loop.soon(partial(self._save, usage))
         self._report(event, TokenUsage(usage=usage, verdict=verdict))
+
+    def _save(self, usage: Usage) -> None:
+        # It may not have renewed the entry, and any tidying that it did is still due.
+        used = self._session.state.used_at or self._report.stamp["time"]
+        with suppress(WarmprefixError):  # It is closed, or its journal is lost. The events still show the cost.
+            self._session.commit(StateChange(usage=usage, used=used))
 
     def _may_be_billed(self, error: BaseException) -> bool:
         if not isinstance(error, Exception):

@@ -30,7 +30,7 @@ def compact(session: Session, keep: int, prompt: str, options: Mapping[str, Any]
         return None
     intent = Intent("ask", input_parts(prompt), options, is_summary=True)
     summary = yield from _summarise_up_to(session, state._replace(added=()), cut, intent)
-    session.commit(replace_with_summary(state, cut, summary))
+    yield from session.save(replace_with_summary(state, cut, summary))
     return summary
 
 

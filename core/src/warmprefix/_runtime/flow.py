@@ -18,6 +18,7 @@ from . import outcome
 from .billing import Bill
 from .effects import Effect, Flow
 from .fallbacks import Fallbacks
+from .oversight import Oversight
 from .posting import NO_MESSAGE, attach, post
 from .prepare import Intent, prepare, with_expiry, with_output_replanned
 from .session import Session
@@ -29,16 +30,22 @@ _LEAST_BYTES_PER_TOKEN = 3
 
 def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
     """Nothing changes before the commit at the end, so a request that fails or is abandoned leaves only its cost."""
-    check_can_send(session, intent)
+    yield from check_can_send(session, intent)
     resources = session.resources
     adapter = resources.adapter
     given = yield from prepare(session, state, resources, intent)
     report = session.reporter(state.setup, given.time)
 
-    attempt = Attempt(managed=True, report=report, on_first_chunk=lambda: twin.release(cached=True))
     planned = plan(state, adapter, given)
+    oversight = Oversight(session, report, intent.kind, planned.request)
+    attempt = Attempt(
+        managed=True,
+        session=state.setup.session,
+        report=oversight.report,
+        on_first_chunk=lambda: twin.release(cached=True),
+    )
     fallbacks = Fallbacks(adapter, attempt)
-    bill = Bill(session, report, adapter, attempt, given.time)
+    bill = Bill(session, report, oversight, adapter, attempt)
     body = None
 
     def fail(error: BaseException) -> None:
@@ -84,7 +91,8 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
 
         twin.release(cached=True)
         bill.count_lost_tries(partial(outcome.error_event, planned))
-        reply, events = outcome.commit(session, bill, state, adapter, planned, body, reply, attempt)
+        keep = partial(outcome.commit, session, bill, state, adapter, planned, body, reply, attempt)
+        reply, events = yield from session.off_loop.do(keep)
         attempt.succeeded()
         bill.report(*events)
     except BaseException as error:
@@ -95,9 +103,8 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
     return reply
 
 
-def check_can_send(session: Session, intent: Intent) -> None:
-    session.check_can_commit()
-    state, resources = session.snapshot()
+def check_can_send(session: Session, intent: Intent) -> Flow[None]:
+    state, resources = yield from session.off_loop.do(session.check_can_commit)
     resources.route.check(state.setup, intent.options)
 
 
@@ -134,7 +141,7 @@ def ask(session: Session, intent: Intent) -> Flow[Reply]:
 def prewarm(session: Session) -> Flow[Reply]:
     """The caller holds the session."""
     if session.state.added and not session.state.open_calls:
-        session.commit(edits.close_added(session.state))
+        yield from session.save(edits.close_added(session.state))
     return (yield from request(session, session.state, with_expiry(session, Intent("prewarm"))))
 
 

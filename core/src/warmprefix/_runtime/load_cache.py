@@ -1,10 +1,11 @@
-"""Conversations that this process has loaded lately. A stateless worker loads each again, a step longer."""
+"""Conversations that this process has had lately. A stateless worker loads each again, a step longer."""
 
 from dataclasses import dataclass
 
 from .._adapter import Adapter
 from .._memory import Table, digest
-from .._state.storage import Saved
+from .._state.archive import Archive, End
+from .._state.storage import LATEST_VERSION, Saved
 
 _MOST_CHARACTERS = 8 * 2**20
 _MOST_CONVERSATIONS = 128
@@ -16,10 +17,13 @@ class Loaded:
     saved: Saved
     adapter: Adapter | None
     """It has encoded and hashed the messages of `saved`, if it may be used again."""
+    end: End | None = None
+    """Of the journal that holds its text, which `saved` then lacks."""
 
 
 def _weight(loaded: Loaded) -> int:
-    return max(len(loaded.saved.text), _MOST_CHARACTERS // _MOST_CONVERSATIONS)
+    size = len(loaded.saved.text) or sum(size for *_, size in loaded.saved.state.fingerprint)
+    return max(size, _MOST_CHARACTERS // _MOST_CONVERSATIONS)
 
 
 _loaded = Table(_MOST_CHARACTERS, size_of=_weight)
@@ -35,6 +39,23 @@ def remember_load(saved: Saved, adapter: Adapter) -> None:
     # A text that ends in the middle of a line might go on in any way.
     if saved.text.endswith("\n"):
         _loaded.put(digest(saved.text[:_KEY_CHARACTERS]), Loaded(saved, adapter if adapter._is_reusable else None))
+
+
+def take_journal(name: str) -> Loaded | None:
+    """What the journal of that name held when this process closed it. Since then it may be another conversation's."""
+    return _loaded.pop(digest("journal", name))
+
+
+def remember_journal(name: str, archive: Archive, adapter: Adapter) -> None:
+    if archive.upgrade or not archive.place.tag:
+        return  # Only a record of the latest version ties its line to the conversation.
+    saved = Saved("", archive.end.length, archive.state, LATEST_VERSION, archive.place, has_dropped_history=True)
+    _loaded.put(digest("journal", name), Loaded(saved, adapter if adapter._is_reusable else None, archive.end))
+
+
+def forget_conversations() -> None:
+    """Drop the conversations that this process remembers so as to open them faster. Call it after an erasure."""
+    _loaded.clear()
 
 
 def same_adapter(earlier: Loaded | None, fresh: Adapter) -> Adapter:

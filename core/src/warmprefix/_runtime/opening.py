@@ -15,12 +15,11 @@ from .._prompt import edits
 from .._prompt.history import HistoryItem, read_history
 from .._prompt.past import read_past
 from .._state.archive import Archive
-from .._state.journal import End, Journal
-from .._state.records import Queued, Setup, StateChange
+from .._state.records import Setup, StateChange
 from .._state.state import State
 from .._state.storage import Saved, from_lines
 from .._tools import ToolLike
-from .load_cache import earlier_load, remember_load, same_adapter
+from .load_cache import Loaded, earlier_load, remember_load, same_adapter
 from .offers import HISTORY_LAYER, gather
 from .plugins import Plugins
 from .route import route_to
@@ -32,15 +31,15 @@ class Arguments:
     """None leaves the saved value, or the default, in place."""
 
     model: str | None = None
-    layers: Iterable[Layer] | None
-    tools: Iterable[ToolLike] | None
+    layers: Iterable[Layer] | None = None
+    tools: Iterable[ToolLike] | None = None
     mode: Mode | None = None
-    client: Any
-    options: Mapping[str, Any] | None
-    config: Config | str | os.PathLike[str] | None
-    plugins: Iterable[object] | None
-    state: Any
-    output: Any
+    client: Any = None
+    options: Mapping[str, Any] | None = None
+    config: Config | str | os.PathLike[str] | None = None
+    plugins: Iterable[object] | None = None
+    state: Any = None
+    output: Any = None
     history: Iterable[HistoryItem] = ()
 
     def __post_init__(self) -> None:
@@ -55,37 +54,18 @@ class Arguments:
 
 
 def open_new(given: Arguments) -> Session:
-    return Session(*_begin(given))
+    return Session(*begin(given))
 
 
 def open_text(given: Arguments, text: str) -> Session:
     earlier = earlier_load(text)
     saved = from_lines(text, "The text", earlier.saved if earlier else None)
-    archive, resources = _resume(given, saved)
-    route = replace(resources.route, adapter=same_adapter(earlier, resources.adapter))
-    remember_load(saved, route.adapter)
-    return Session(archive, replace(resources, route=route))
+    archive, resources = resume(given, saved, earlier)
+    remember_load(saved, resources.adapter)
+    return Session(archive, resources)
 
 
-def open_journal(given: Arguments, path: str | os.PathLike[str]) -> Session:
-    journal = Journal(path)
-    try:
-        return _follow(given, journal, *journal.read())
-    except BaseException:
-        journal.close()
-        raise
-
-
-def _follow(given: Arguments, journal: Journal, text: str, end: End) -> Session:
-    saved = from_lines(text, journal.name) if text else None
-    archive, resources = _resume(given, saved) if saved else _begin(given)
-    if saved and not archive.state.is_queued("refresh"):
-        # Anything may have changed while the process was down, even in mid-turn.
-        archive = archive.after(StateChange(queued=(Queued(kind="refresh"),)))
-    return Session(archive.following(journal, end, saved), resources)
-
-
-def _begin(given: Arguments) -> tuple[Archive, Resources]:
+def begin(given: Arguments) -> tuple[Archive, Resources]:
     blank = Setup(id=uuid.uuid4().hex, model=given.model or "", mode="chat", config=Config(), options={})
     system, messages = read_history(given.history)
     layers = {HISTORY_LAYER: RenderedLayer(id=HISTORY_LAYER, role="system", priority=0, text=system)} if system else {}
@@ -102,7 +82,7 @@ def _begin(given: Arguments) -> tuple[Archive, Resources]:
     return archive.with_begun_calls(archive.state.wire_ids), resources
 
 
-def _resume(given: Arguments, saved: Saved) -> tuple[Archive, Resources]:
+def resume(given: Arguments, saved: Saved, earlier: Loaded | None) -> tuple[Archive, Resources]:
     archive, state = Archive.of(saved), saved.state
     resources, setup = _apply(given, state)
     tools = resources.offers.change(state).tools
@@ -112,7 +92,8 @@ def _resume(given: Arguments, saved: Saved) -> tuple[Archive, Resources]:
             bool(archive.upgrade) and tools is None and _in_every_version(setup) == _in_every_version(state.setup)
         )
         archive = archive.after(change, as_upgrade=is_upgrade)
-    return archive.with_begun_calls(state.wire_ids), resources
+    route = replace(resources.route, adapter=same_adapter(earlier, resources.adapter))
+    return archive.with_begun_calls(state.wire_ids), replace(resources, route=route)
 
 
 def _in_every_version(setup: Setup) -> tuple[object, ...]:
@@ -182,6 +163,6 @@ def fork(parent: Session, at: int | None) -> Session:
         past = read_past(kept.records(), Archive.begin(first).state)
         first = first.model_copy(update={"past": past.summarised, "whole_results": past.results})
     archive = Archive.begin(first).with_begun_calls(state.begun_calls)
-    session = Session(archive, replace(old, route=route))
+    session = Session(archive, replace(old, route=route), parent.policy_values)
     session.reported_window = parent.reported_window
     return session

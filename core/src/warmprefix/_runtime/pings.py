@@ -22,8 +22,9 @@ from .._threads import outside_collector
 from .._usage import reports_reads
 from .._verdict import judge
 from .billing import Bill, counted_usage, error_name
-from .effects import Effect, Flow, arun, run
+from .effects import Effect, Flow, run
 from .fallbacks import refusals_of
+from .oversight import Oversight
 from .posting import attach, post
 from .scheduler import schedule
 from .session import Session
@@ -70,7 +71,7 @@ def _start(wait: _Wait) -> Future[None] | None:
     has_async_client = hasattr(session.resources.adapter.client, "__aenter__")
     if wait.loop and wait.loop.is_running():
         with suppress(RuntimeError):  # The loop has just closed.
-            return asyncio.run_coroutine_threadsafe(arun(_ping(session, wait)), wait.loop)
+            return asyncio.run_coroutine_threadsafe(session.off_loop.arun(_ping(session, wait)), wait.loop)
     elif not has_async_client:
         run(_ping(session, wait))
     return None
@@ -91,8 +92,13 @@ def _ping(session: Session, wait: _Wait) -> Flow[None]:
 
     request = _as_ping(last.request, refusals_of(adapter).features())
     report = session.reporter(state.setup, started)
-    attempt = Attempt(managed=True, report=report)
-    bill = Bill(session, report, adapter, attempt, started)
+    try:
+        yield from session.off_loop.do(session.check_can_commit)
+        oversight = Oversight(session, report, "ping", request)
+    except Exception:  # Its journal is lost, or a policy refuses it. The next send will say so.
+        return
+    attempt = Attempt(managed=True, session=state.setup.session, report=oversight.report)
+    bill = Bill(session, report, oversight, adapter, attempt)
     verdict_on = partial(_verdict, state, adapter)
     try:
         body = yield from attach(adapter, adapter.encode(request), request, attempt)
@@ -103,7 +109,8 @@ def _ping(session: Session, wait: _Wait) -> Flow[None]:
             bill.count_lost_tries(partial(_error_event, state, request))
             billed = TokenUsage(usage=counted_usage(bill.reply), verdict=verdict_on(bill.reply))
         with suppress(ConversationError):  # It was closed meanwhile. The events still show what was spent.
-            bill.commit(StateChange(usage=billed.usage if billed else None, used=started))
+            change = StateChange(usage=billed.usage if billed else None, used=started)
+            yield from session.off_loop.do(partial(bill.commit, change))
         if billed:
             bill.report(_request_event(state, request, wait.lifetime), billed)
         lifetime = adapter.lifetime(request.prompt_cache.model_copy(update={"stored_seconds": attempt.stored_seconds}))

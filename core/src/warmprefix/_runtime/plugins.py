@@ -79,7 +79,7 @@ class Plugins:
     @cached_property
     def _names(self) -> dict[int, str]:
         """Equal in every process. Plugins of one class cannot be told apart, so their name holds their number."""
-        kinds = {id(plugin): _kind_of(plugin) for plugin in self._plugins}
+        kinds = {id(plugin): kind_of(plugin) for plugin in self._plugins}
         counts = Counter(kinds.values())
         return {key: kind if counts[kind] == 1 else f"{counts[kind]} x {kind}" for key, kind in kinds.items()}
 
@@ -147,7 +147,7 @@ class Plugins:
                 logger.exception("on_event of the plugin %r failed", hook.plugin)
 
 
-def _kind_of(plugin: object) -> str:
+def kind_of(plugin: object) -> str:
     if inspect.ismodule(plugin):
         return plugin.__name__
     package, _, _ = type(plugin).__module__.partition(".")

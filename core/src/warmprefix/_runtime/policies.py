@@ -32,14 +32,13 @@ def send(session: Session, intent: Intent) -> Flow[Reply]:
     before = session.state
     overflows = session.overflows
     if session.resources.policies:  # Before one spends anything on it.
-        check_can_send(session, intent)
+        yield from check_can_send(session, intent)
         intent = intent._replace(checked=(before, checked_input(before, intent)))
     try:
         return (yield from _inside(session, with_expiry(session, intent), 0))
     except BaseException as error:
         if session.overflows > overflows and not is_closed_by_collector():
-            with suppress(WarmprefixError):  # It is closed, or its journal is lost.
-                _after_overflow(session, before, intent, error)
+            session.off_loop.soon(partial(_after_overflow, session, before, intent, error))
         raise
 
 
@@ -50,7 +49,8 @@ def _after_overflow(session: Session, before: State, intent: Intent, error: Base
     may_be_too_long = starts_turn([*before.added, *intent.parts]) and not has_fitted
     was_edited = (session.state.messages, session.state.added) != (before.messages, before.added)
     if was_edited and (is_too_long or may_be_too_long):
-        session.commit(edits.restore(session.state, before))
+        with suppress(WarmprefixError):  # It is closed, or its journal is lost.
+            session.commit(edits.restore(session.state, before))
 
 
 def clear_results(session: Session, keep: int, force: bool) -> int:
@@ -116,7 +116,7 @@ def _request(session: Session, intent: Intent) -> Flow[Reply]:
         if not cut or (intent.stream and intent.stream.has_shown_output):
             raise
     logger.warning("The queued notes do not fit the model's window, so they are cut.")
-    session.commit(cut)
+    yield from session.save(cut)
     return (yield from request(session, session.state, intent))
 
 
@@ -135,7 +135,7 @@ def _perform(session: Session, action: Action) -> Flow[Any]:
     if isinstance(action, Compact):
         return (yield from compact(session, action.keep, SUMMARY_PROMPT, None))
     if isinstance(action, ClearResults):
-        return clear_results(session, action.keep, action.force)
+        return (yield from session.off_loop.do(partial(clear_results, session, action.keep, action.force)))
     if isinstance(action, Run):
         return (yield Effect(action.function, partial(in_own_thread, action.function)))
     if isinstance(action, KeepWarm):

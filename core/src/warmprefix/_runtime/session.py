@@ -3,27 +3,30 @@
 import secrets
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._adapter import Adapter
 from .._config import Config
 from .._contracts import Request
-from .._errors import ConversationError
+from .._errors import ConversationError, StorageError
 from .._events import Event
 from .._memo import Memo
 from .._messages import Message, detached_message
 from .._output import Output
 from .._policy import Past, Policy
 from .._prompt.past import read_past
-from .._state.archive import Archive
+from .._state.archive import Archive, Held
 from .._state.records import LastRequest, Setup, StateChange
 from .._state.state import State
 from .effects import Flow, Result
 from .event_log import EventLog
+from .load_cache import remember_journal, take_journal
+from .off_loop import OffLoop
 from .offers import Offers
 from .plugins import Plugins
+from .policy_values import PolicyValues
 from .route import Route, route_to
 from .scheduler import Timer
 
@@ -33,13 +36,13 @@ class Reporter:
 
     def __init__(self, session: "Session", stamp: Mapping[str, Any]) -> None:
         self._session = session
-        self._stamp = stamp
+        self.stamp = stamp
 
     def __call__(self, *events: Event) -> None:
-        self._session._emit(self._stamp, *events)
+        self._session._emit(self.stamp, *events)
 
     def around_call(self) -> AbstractContextManager[object]:
-        stamp = self._stamp
+        stamp = self.stamp
         return self._session.resources.plugins.around_call(stamp["request"], stamp["model"], stamp["time"])
 
 
@@ -86,7 +89,7 @@ def _detacher() -> Memo[Message, Message]:
 class Session:
     """An interrupt can come at any call. So what must change together changes with no call in between."""
 
-    def __init__(self, archive: Archive, resources: Resources) -> None:
+    def __init__(self, archive: Archive, resources: Resources, policy_values: PolicyValues | None = None) -> None:
         self.resources = resources
         self.last_send: LastSend | None = None
         self.next_ping: Timer | None = None
@@ -96,11 +99,14 @@ class Session:
         """What an overflow error gave as the model's limit."""
         self.overflows = 0
         self.policy_memory: list[dict[str, Any]] = [{} for _ in resources.policies]
+        self.policy_values = policy_values or PolicyValues(archive.state.policy_values)
         self.closed = False
         self.detached = _detacher()
         """Gives the messages that the caller's code may hold. Other loads and forks share the state's own."""
         self.lock = threading.RLock()
         """Held from reading the state to committing what follows from it, and never during a request."""
+        self.off_loop = OffLoop(self.lock, may_block=bool(archive.held and not archive.held.is_file))
+        """A flow takes `lock` only through this, since its holder may be waiting for a database."""
         self.archive = archive
         self._events = EventLog()
         self._has_dropped_history = False
@@ -118,6 +124,7 @@ class Session:
     def commit(self, change: StateChange, resources: Resources | None = None, receipt: Receipt | None = None) -> None:
         with self.lock:
             self.check_open()
+            change = self.policy_values.onto(change, self.state.policy_values)
             archive = self.archive if change.is_empty else self.archive.after(change)
             resources = resources or self.resources
             if resources.adapter is not self.resources.adapter:
@@ -130,10 +137,14 @@ class Session:
             if receipt is not None:
                 receipt.is_saved = True
 
+    def save(self, change: StateChange) -> Flow[None]:
+        """`commit`, for a flow."""
+        return self.off_loop.do(lambda: self.commit(change))
+
     def edit(self, change_for: Callable[[State], StateChange]) -> None:
         """Commit a change between requests. Edits from many threads take turns."""
         with self.lock:
-            self.check_idle()
+            self.off_loop.now(self.check_idle)
             self.commit(change_for(self.state))
 
     def note_begun(self, wire_id: str) -> None:
@@ -143,10 +154,14 @@ class Session:
     def exclusively(self, flow: Flow[Result]) -> Flow[Result]:
         """For a request that will change the history."""
         claim = object()
-        try:
+
+        def take_claim() -> None:
             with self.lock:  # An edit that has begun ends first.
                 self.check_idle()
                 self._sender = claim
+
+        try:
+            yield from self.off_loop.do(take_claim)
             return (yield from flow)
         finally:
             if self._sender is claim:  # No lock, since the garbage collector may be what ends the flow.
@@ -185,7 +200,7 @@ class Session:
             self._events.latest += stamped
             for event in stamped:
                 self.resources.plugins.emit(event)
-            if self._has_dropped_history and self.archive.journal:
+            if self._has_dropped_history and self.archive.held:
                 self._events.set_aside()
 
     @property
@@ -197,11 +212,12 @@ class Session:
         archive = self.archive
         return read_past(archive.records(), archive.state)
 
-    def check_can_commit(self) -> None:
+    def check_can_commit(self) -> tuple[State, Resources]:
         """So that no reply is paid for which could not be kept."""
         with self.lock:
             self.check_open()
             self.archive.check()
+            return self.snapshot()
 
     def check_open(self) -> None:
         if self.closed:
@@ -209,16 +225,36 @@ class Session:
 
     def dumps(self) -> str:
         with self.lock:
+            self.off_loop.now(self._save_policy_values)
             self.archive, text = self.archive.dumped()
         return text
+
+    def _save_policy_values(self) -> None:
+        """A fork may have changed them since the last record."""
+        change = self.policy_values.onto(StateChange(), self.state.policy_values)
+        if not change.is_empty and not (self.closed and self.archive.held):
+            with suppress(StorageError):
+                self.archive = self.archive.after(change)
 
     def cancel_ping(self) -> None:
         if self.next_ping:
             self.next_ping.cancel()
 
     def close(self) -> None:
-        with self.lock:
-            self.closed = True
-            self.archive.close()
         self.cancel_ping()
+        with self.lock:
+            try:
+                self.off_loop.now(self._save_policy_values)
+            finally:
+                was_open, self.closed = not self.closed, True
+                if was_open and self.archive.held:
+                    self._release(self.archive.held)
         self.resources.adapter.close()
+
+    def _release(self, held: Held) -> None:
+        try:
+            if not held.is_file:  # A file may be edited anywhere, so it is always read whole.
+                remember_journal(held.name, self.archive, self.resources.adapter)
+            held.journal.close(self.archive.end.length)
+        except StorageError:  # Every step is stored already, and the hold ends by itself. It may have been erased.
+            take_journal(held.name)

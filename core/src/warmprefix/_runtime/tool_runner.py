@@ -41,7 +41,7 @@ def run_tool(session: Session, call: ToolCall) -> Flow[ToolResult]:
     arguments = decoded_arguments(copy.deepcopy(call.arguments), tool.parameters)
     steps = [make_step(session, added_in_order(session.state), None, ttl_seconds(session), {})] if tool.recalls else []
     function = partial(tool.function, *steps, **arguments)
-    session.note_begun(call.wire_id)
+    yield from session.off_loop.do(partial(session.note_begun, call.wire_id))
     try:
         value = yield Effect(partial(_call, tool, function), partial(_acall, tool, function))
     except _AsyncToolError:

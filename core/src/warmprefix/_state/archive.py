@@ -2,11 +2,36 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from .journal import End, Journal
+from .._errors import StorageError
+from .._memory import digest
+from .journal import OpenJournal
 from .records import Place, StateChange
 from .state import State
-from .storage import HEADERS, LATEST_VERSION, VERSION_LINE, Saved, records_in, to_line
+from .storage import GONE, HEADERS, LATEST_VERSION, VERSION_LINE, Saved, joined_lines, records_in, split_lines, to_line
+
+
+class End(NamedTuple):
+    """Where the kept lines of a journal end. A record's random tag ties its line to all that came before."""
+
+    length: int = 0
+    last_line: int = 0
+    """Its digest."""
+
+    def after(self, lines: list[str]) -> "End":
+        return End(self.length + len(lines), digest(lines[-1].encode())) if lines else self
+
+    def is_at(self, line: str) -> bool:
+        return digest(line.encode()) == self.last_line
+
+
+class Held(NamedTuple):
+    """A journal that is open."""
+
+    name: str
+    journal: OpenJournal
+    is_file: bool
 
 
 @dataclass(frozen=True)
@@ -22,7 +47,7 @@ class Archive:
     """Records stay objects until somebody dumps. None once only the journal holds the past."""
     upgrade: tuple[str | StateChange, ...] = ()
     """What an earlier release's text needs before its next record. Merely opening it changes no byte."""
-    journal: Journal | None = None
+    held: Held | None = None
     end: End = field(default_factory=End)
 
     @classmethod
@@ -32,7 +57,7 @@ class Archive:
 
     @classmethod
     def of(cls, saved: Saved) -> "Archive":
-        text = saved.text if saved.text.endswith("\n") else saved.text + "\n"
+        text = saved.text if saved.text.endswith("\n") or not saved.text else saved.text + "\n"
         upgrade = (VERSION_LINE,) if saved.version < LATEST_VERSION else ()
         return cls(saved.state, saved.place, (text,), upgrade)
 
@@ -45,48 +70,54 @@ class Archive:
             return replace(self, state=state, place=place, upgrade=new)
 
         end = self.end
-        if self.journal:
-            lines = _text(new)
-            end = self.journal.append(lines, end)
-            new = (lines,)
-        leaves_memory = self.journal and change.drops_history
+        if self.held:
+            text = _text(new)
+            end = _append(self.held, end, text)
+            new = (text,)
+        leaves_memory = self.held and change.drops_history
         pieces = None if self.pieces is None or leaves_memory else self.pieces + new
-        return Archive(state, place, pieces, (), self.journal, end)
+        return Archive(state, place, pieces, (), self.held, end)
 
     def with_begun_calls(self, wire_ids: Iterable[str]) -> "Archive":
         """That is not saved: to a later process, any call may have begun."""
         return replace(self, state=self.state._replace(begun_calls=self.state.begun_calls.union(wire_ids)))
 
-    def following(self, journal: Journal, end: End, saved: Saved | None) -> "Archive":
+    def following(self, held: Held, end: End, saved: Saved | None) -> "Archive":
         """Bring the journal that was read as `saved` up to date, and keep it so."""
         _, text = self.dumped()
-        end = journal.append(text[len(saved.text) :] if saved else text, end)
-        pieces = None if saved and saved.has_dropped_history else (text,)
-        return replace(self, pieces=pieces, journal=journal, end=end)
+        end = _append(held, end, text[len(saved.text) :] if saved else text)
+        stays_in_memory = held.is_file and not (saved and saved.has_dropped_history)
+        return replace(self, pieces=(text,) if stays_in_memory else None, held=held, end=end)
 
     def dumped(self) -> tuple["Archive", str]:
         """The text, and an equal archive that need not write it again."""
         if self.pieces is None:
-            assert self.journal is not None
-            return self, self.journal.read_back(self.end)
+            return self, self._read_back()
         text = _text(self.pieces)
         return replace(self, pieces=(text,)), text
 
     def records(self) -> Iterator[StateChange]:
         """All that there have been, from the journal if they have left memory."""
-        for piece in self.pieces or self.dumped()[1:]:
+        for piece in self.pieces or [self._read_back()]:
             yield from records_in(piece) if isinstance(piece, str) else (piece,)
 
-    def check(self) -> None:
-        if self.journal:
-            self.journal.check(self.end)
+    def _read_back(self) -> str:
+        assert self.held is not None
+        lines = self.held.journal.read(0)[: self.end.length]
+        if len(lines) < self.end.length or not self.end.is_at(lines[-1]):
+            raise StorageError(f"{self.held.name} {GONE}")
+        return joined_lines(lines)
 
-    def close(self) -> None:
-        if self.journal:
-            try:
-                self.journal.drop_after(self.end)
-            finally:
-                self.journal.close()
+    def check(self) -> None:
+        if self.held:
+            self.held.journal.check()
+
+
+def _append(held: Held, end: End, text: str) -> End:
+    lines = split_lines(text)
+    if lines:
+        held.journal.append(end.length, lines)
+    return end.after(lines)
 
 
 def _text(pieces: tuple[str | StateChange, ...]) -> str:

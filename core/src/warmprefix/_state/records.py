@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from .._config import Config
 from .._fingerprint import SegmentHash
+from .._hosts import session_id
 from .._layers import Mode, RenderedLayer, Role, join
 from .._messages import Message, NoteReason, Part, Text, ToolResult
 from .._model import Frozen, trusted, unstored_default
@@ -48,10 +49,17 @@ class Setup(Frozen):
     """Whether the configuration's layers are those of a file that is read at each turn."""
     other_options: dict[str, dict[str, Any]] = unstored_default({})
     """Those of each API that the conversation has left."""
+    routed_as: str = unstored_default("")
+    """The id of the conversation whose history this one was forked from, and whose server has that cached."""
     needed_options: dict[str, tuple[str, ...]] = unstored_default({})
     """For each API, the options that are not saved, and without which its requests would mean something else."""
     endpoints: dict[str, str] = unstored_default({})
     """For each provider that was given a client, a hash of that client's endpoint."""
+
+    @property
+    def session(self) -> str:
+        """What routers go by."""
+        return session_id(self.routed_as or self.id)
 
 
 class Checkpoint(Frozen):
@@ -214,6 +222,8 @@ class StateChange(Frozen):
     used: float | None = None
     """When an ask or a ping began."""
     usage: Usage | None = None
+    policy_values: dict[str, dict[str, Any]] | None = None
+    """What each policy keeps, by its name."""
     bytes_at: tuple[tuple[str | int, ...], ...] = ()
     """Set by the storage alone: where in `messages` a provider's block holds bytes, which JSON spells as text."""
 

@@ -35,6 +35,7 @@ class State(NamedTuple):
     messages: tuple[Message, ...] = ()
     added: tuple[Part, ...] = ()
     turn: int = 0
+    policy_values: Mapping[str, dict[str, Any]] = MappingProxyType({})
     first_effort: str = UNKNOWN_EFFORT
     """The one in the request's own field, where later ones are appended."""
 
@@ -153,6 +154,8 @@ class _Draft:
         self._added += change.added
         if change.turn is not None:
             self._fields["turn"] = change.turn
+        if change.policy_values is not None:
+            self._fields["policy_values"] = change.policy_values
         self._note_request(change)
 
     def _edit_history(self, change: StateChange) -> None:

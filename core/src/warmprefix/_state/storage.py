@@ -6,7 +6,8 @@ A text that an earlier release began keeps its lines, and a line {"version": 3} 
 import base64
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ FORMAT = "warmprefix.conversation"
 LATEST_VERSION = 3
 HEADERS = [json.dumps({"format": FORMAT, "version": version}) + "\n" for version in range(1, LATEST_VERSION + 1)]
 VERSION_LINE = json.dumps({"version": LATEST_VERSION}) + "\n"
+GONE = "was removed or changed, and it alone held the past. Restore it, or save what is left from chat.messages."
 
 _ANY_VERSION_LINE = re.compile(r'\s*\{\s*"version"\s*:\s*(\d{1,9})\s*\}\s*')
 _FIRST_NUMBERED_VERSION = 3
@@ -181,6 +183,35 @@ def _checked_place(place: Place | None, before: Place, version: int, where: str)
     else:
         return place
     raise StorageError(f"{where} {problem}. Restore the text, or cut it before that line.")
+
+
+def split_lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def joined_lines(lines: Iterable[str]) -> str:
+    return "\n".join([*lines, ""])
+
+
+def whole_lines(data: bytes) -> bytes:
+    """Without a last line that a crash has cut short."""
+    end = data.rfind(b"\n") + 1
+    with suppress(ValueError, RecursionError):
+        json.loads(data[end:])
+        return data  # Only the newline is missing.
+    whole = data[:end]
+    return b"" if whole in map(str.encode, HEADERS) else whole
+
+
+def journal_lines(saved: str | bytes) -> list[str]:
+    """The lines to store of a dump or a journal's text. Raises `StorageError` unless a conversation could open them."""
+    if not isinstance(saved, str | bytes):
+        raise StorageError("The text is not a saved conversation. Pass the string that dumps() returned.")
+    data = saved.encode(errors="surrogatepass") if isinstance(saved, str) else saved
+    decode(data[: data.rfind(b"\n") + 1], "The text")  # So that UTF-16 is not taken for a line that was cut short.
+    text = decode(whole_lines(data), "The text")
+    from_lines(text, "The text")
+    return split_lines(text)
 
 
 def decode(data: bytes, source: str) -> str:

@@ -7,27 +7,32 @@ from .._events import CacheFallback, CacheStorage, ModelError, ModelRequest, Not
 from .._failures import LOST_ANSWER_STATUSES, error_text, http_status, may_have_been_served, read_overflow
 from .._fingerprint import Location, Segment, compare, fingerprint
 from .._formats import find_format, installed_formats, route_path, stored_cache_format
+from .._hosts import session_header, session_id
 from .._marking import Marking
 from .._memo import Memo
 from .._memory import Table, digest, on_fork, on_reset, reset_memory
 from .._messages import is_text_type
 from .._models import find_profile
-from .._policy import Action, Past, Policy, Step
+from .._policy import Action, Outgoing, Past, Policy, Step
 from .._profile import ModelProfile
 from .._prompt.cutting import cut_results, result_content
 from .._prompt.line_diff import line_diff
 from .._prompt.notes import escape_joined_notes, escape_notes, note_text
 from .._refusals import Refusals
+from .._runtime.load_cache import forget_conversations
 from .._runtime.plugins import check_plugin, find_adapter
 from .._runtime.scheduler import arun_due_pings, run_due_pings
 from .._runtime.twin_board import PrefixWrites, TwinBoard, share_twins
 from .._runtime.twins import Twin
+from .._state.journal import Journal, OpenJournal
+from .._state.storage import journal_lines
 from .._threads import outside_collector
 from .._usage import BYTES_PER_TOKEN, reports_reads
 from .._verdict import judge
 from .._wire_format import CacheUse, ReplyUsage, StoredCache, System, WireFormat, latest_fields
 from ._boundaries import Boundaries
 from ._collector import EventCollector
+from ._estimates import TOKENS_PER_FILE, tokens_of
 from ._file_urls import document_from_url, image_from_url
 from ._media import file_as_text, is_false_image, media_type_of
 from ._names import respell
@@ -48,6 +53,7 @@ __all__ = [
     "BYTES_PER_TOKEN",
     "LOST_ANSWER_STATUSES",
     "MANAGED_HEADER",
+    "TOKENS_PER_FILE",
     "Abilities",
     "Action",
     "Attempt",
@@ -58,6 +64,7 @@ __all__ = [
     "CacheTerms",
     "CacheUse",
     "EventCollector",
+    "Journal",
     "Location",
     "Marking",
     "Memo",
@@ -65,6 +72,8 @@ __all__ = [
     "ModelProfile",
     "ModelRequest",
     "NoteSent",
+    "OpenJournal",
+    "Outgoing",
     "Overflow",
     "ParameterNames",
     "Past",
@@ -99,6 +108,7 @@ __all__ = [
     "find_format",
     "find_profile",
     "fingerprint",
+    "forget_conversations",
     "grammar_schema",
     "grammar_tool_schema",
     "http_status",
@@ -106,6 +116,7 @@ __all__ = [
     "installed_formats",
     "is_false_image",
     "is_text_type",
+    "journal_lines",
     "judge",
     "latest_fields",
     "line_diff",
@@ -124,8 +135,11 @@ __all__ = [
     "rewrite_schema",
     "route_path",
     "run_due_pings",
+    "session_header",
+    "session_id",
     "share_twins",
     "stored_cache_format",
+    "tokens_of",
     "trimmed_schema",
     "upgraded_schema",
     "visit_schema",

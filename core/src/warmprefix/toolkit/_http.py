@@ -7,6 +7,7 @@ from typing import Any
 
 from .._attempt import MANAGED_HEADER, current_attempt
 from .._failures import LOST_ANSWER_STATUSES
+from .._hosts import session_header
 
 
 def observe(http_client: Any) -> None:
@@ -27,6 +28,8 @@ def _on_request(request: Any) -> None:
     attempt.unanswered += 1
     if attempt.managed:
         request.headers[MANAGED_HEADER] = "1"
+    if attempt.session and (name := session_header(request.url.host)):
+        request.headers.setdefault(name, attempt.session)
 
 
 def _on_response(response: Any) -> None:

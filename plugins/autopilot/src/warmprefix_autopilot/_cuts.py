@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any
 
 from warmprefix import ToolResult
-from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Step, cut_results, result_content
+from warmprefix.toolkit import BYTES_PER_TOKEN, TOKENS_PER_FILE, Action, Step, cut_results, result_content
 
 from ._recall import shorter_page
 from ._settings import LEAST_RESULT_TOKENS
-from ._sizes import TOKENS_PER_FILE
 
 _EACH_CUT_KEEPS = 0.25
 

@@ -5,12 +5,12 @@ from collections.abc import Generator
 from typing import Any
 
 from warmprefix import ToolResult
-from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Step
+from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Step, tokens_of
 
 from . import _rules
 from ._cuts import Cuts
 from ._settings import LEAST_RESULT_TOKENS, Settings
-from ._sizes import file_bytes, history_tokens, sizes_of, tokens_of
+from ._sizes import file_bytes, history_tokens, sizes_of
 
 logger = logging.getLogger("warmprefix")
 

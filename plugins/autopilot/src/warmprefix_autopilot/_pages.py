@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from warmprefix import File, Text, ToolError
-from warmprefix.toolkit import BYTES_PER_TOKEN
+from warmprefix.toolkit import BYTES_PER_TOKEN, TOKENS_PER_FILE
 
 from ._entries import Entry
-from ._sizes import TOKENS_PER_FILE
 
 _FOOTER_BYTES = 120
 _LEAST_TEXT_BYTES = 80

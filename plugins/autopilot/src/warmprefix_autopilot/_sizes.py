@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import is_
 
-from warmprefix import File, Message, Text, ToolCall, ToolResult
-from warmprefix.toolkit import BYTES_PER_TOKEN, Step, is_text_type
+from warmprefix import File, Message, Text, ToolResult
+from warmprefix.toolkit import Step, tokens_of
 
-TOKENS_PER_FILE = 1500  # About an image's, or a page's.
 _SHORT_RESULT_TOKENS = 30  # No longer than the line that would replace it.
 
 
@@ -81,21 +80,6 @@ def history_tokens(step: Step) -> int:
     if step.prompt_tokens:
         return step.prompt_tokens + tokens_of(step.messages[-1].parts if step.messages else ())
     return sizes_of(step).tokens
-
-
-def tokens_of(parts: Iterable[object]) -> int:
-    tokens = 0
-    for part in parts:
-        if isinstance(part, Text):
-            tokens += len(part.text.encode()) // BYTES_PER_TOKEN
-        elif isinstance(part, ToolCall):
-            tokens += len(part.arguments_json.encode()) // BYTES_PER_TOKEN
-        elif isinstance(part, ToolResult):
-            tokens += tokens_of(part.content)
-        elif isinstance(part, File):
-            is_text = part.data and is_text_type(part.media_type)
-            tokens += len(part.data or b"") // BYTES_PER_TOKEN if is_text else TOKENS_PER_FILE
-    return tokens
 
 
 def file_bytes(parts: Iterable[object]) -> int:

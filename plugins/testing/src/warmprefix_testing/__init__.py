@@ -1,4 +1,4 @@
-"""Provider emulator, pytest plugin and adapter contract suite for warmprefix."""
+"""Provider emulator, pytest plugin and contract suites for warmprefix."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from ._assertions import assert_hit_ratio, assert_prefix_stable
     from ._contract import AdapterContract
     from ._emulator import Turn
+    from ._journal_contract import JournalContract
     from ._pinging import Emulator
 
-__all__ = ["AdapterContract", "Emulator", "Turn", "assert_hit_ratio", "assert_prefix_stable"]
+__all__ = ["AdapterContract", "Emulator", "JournalContract", "Turn", "assert_hit_ratio", "assert_prefix_stable"]
 
 # pytest imports this package in every run of every project, so each name is loaded on first use.
 _HOMES = {
     "AdapterContract": "_contract",
     "Emulator": "_pinging",
+    "JournalContract": "_journal_contract",
     "Turn": "_emulator",
     "assert_hit_ratio": "_assertions",
     "assert_prefix_stable": "_assertions",
