@@ -35,16 +35,30 @@ class StandardLayers:
     """The plugin that gives an agent a whole prompt, from its identity to its todo list.
 
     It holds settings only, so one object can serve any number of conversations. A bad setting raises ConfigError.
+
+    A project's rules may import 10 levels deep, with 4,000,000 characters and 2,000 `@` mentions in all. An import
+    beyond that is left out with a warning, as is one that is not UTF-8 or is over 1 MiB. A mention that names no file
+    is plain text, with a warning if it ends in `.md`.
     """
 
     folder: PathArgument = "."
-    """Resolved when a conversation is opened. The other paths are relative to it."""
+    """The working folder, resolved when a conversation is opened. The other paths are relative to it.
+
+    The project is the repository around it. It is this folder alone if there is none, if the repository ignores the
+    folder, or if the repository is the whole home folder. A project's `AGENTS.md` and `CLAUDE.md` are read even if git
+    ignores them. A `soul` or `global_rules` file inside it may link to an ignored file, but not to one outside.
+    """
     soul: PathArgument | Callable[[RenderContext], str | None] | None = None
     """Long-lived memory: a file, which need not exist yet, or a function."""
     global_rules: Sequence[PathArgument] = ()
     """The user's rules for every project, such as `~/.claude/CLAUDE.md`. Those that exist are sent to the provider."""
     git_timeout: float = 2.0
-    """Seconds for a turn's git status, and for each question about what git ignores."""
+    """Seconds for a turn's git status, and for each question about what git ignores.
+
+    A late status gives only the branch. Where git is missing, fails or is late, its last answer on what it ignores is
+    kept, so no rule is revoked. Until there is a first answer, an import is not followed and a subfolder is a project
+    of its own, each with a warning. A folder with neither a repository nor a `.gitignore` needs no git.
+    """
     texts: Texts = field(default_factory=Texts, repr=False)
     """The wording."""
     on_change: Mapping[str, OnChange] = field(default_factory=dict)

@@ -29,12 +29,18 @@ class Bundle:
     executable: frozenset[str]
     """The paths that are installed as programs."""
     hash: str
-    """What a `SkillRef` carries. It covers the skill's name and every path, content and mode."""
+    """What a `SkillRef` carries. It covers the skill's name and every path, content and mode.
+
+    It is `sha256-v1:` and the SHA-256 hex of these UTF-8 lines, each ended by LF: the skill's name, then
+    `DIGEST MODE PATH` for each file in code-point order of path. `DIGEST` is the file's SHA-256 hex, and `MODE` is `x`
+    for an executable or else `-`. SKILL.md is stored and hashed with LF and no BOM; other files keep their bytes.
+    """
 
     def __init__(self, files: Mapping[str, bytes | str], *, executable: Iterable[str] = (), name: str = "") -> None:
-        """`files` must hold a SKILL.md. `name` serves only if that gives none.
+        """`files` are by relative path, and must hold a SKILL.md. `name` serves only if that gives none.
 
-        Raises SkillError for an unsafe path, an unreadable SKILL.md, or too many files or bytes.
+        Raises SkillError for an unreadable SKILL.md, or for more than 2,000 files or 64 MiB. So it does for a path
+        that could leave the folder, has over 32 parts, or would collide or fail on Windows or macOS.
         """
         executable = frozenset(executable)
         _check_size(len(files), 0)
@@ -60,7 +66,10 @@ class Bundle:
 
     @classmethod
     def from_folder(cls, folder: str | PathLike[str]) -> Self:
-        """Read a skill's folder, without version control, dependency and cache folders. No link may leave it."""
+        """Read a skill's folder. No link may leave it.
+
+        `.git`, `.venv`, `node_modules`, `__pycache__` and `.DS_Store` are left out.
+        """
         root = Path(folder).expanduser().resolve()
         paths = list(islice(walk(root), MAX_FILES + 1))
         if SKILL_FILE not in paths:

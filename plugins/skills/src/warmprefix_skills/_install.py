@@ -42,7 +42,16 @@ def install_skills(
     """Write or update each skill in the folder of `cli`, and return what happened to each, by name.
 
     A file that someone else wrote or edited is never replaced or removed: that skill is "kept" as it is.
-    `folders` adds to the table of CLIs. `prune` removes the skills that were installed earlier and are not given.
+    Each skill's `.warmprefix.json` records the files that were written, with their digests. `prune` removes the skills
+    that were installed earlier and are not given.
+
+    A skill goes in `FOLDER/skills/NAME`. The folder is `.claude`, `.codebuddy`, `.cursor`, `.kimi` or `.opencode` for
+    the CLI of that name, `.github` for `copilot`, and `.agent_context` for any other. `folders={"mycli": ".mycli"}`
+    adds your own.
+
+    Raises SkillError, before anything is written, for a name that cannot be a folder's, and for a skills folder that
+    is a link out of the workspace or into `.git`. Installs take turns under a file lock, for which each waits up to
+    60 seconds, and the next one finishes an interrupted one.
     """
     from filelock import FileLock
 

@@ -30,6 +30,14 @@ class Skills:
     """The plugin that lists skills in the prefix, and loads their instructions when the model asks.
 
     Folders are read again at each turn. Its only state is `active`, which its conversations share.
+
+    A skills folder may hold 2,000 folders. The search below it goes 8 levels deep and through 10,000 folders, and
+    warns of the rest. It passes over hidden folders and `node_modules`, and does not look inside a skill.
+
+    Links to folders are followed, but not to the user's own skills unless you name their folder. Those are in
+    `~/.*/skills`, `$XDG_CONFIG_HOME/*/skills`, `$CLAUDE_CONFIG_DIR/skills` and `$CODEX_HOME/skills`. A link in a
+    default folder may not lead to or through anything in `~/.*` or those three variables' folders. A project that
+    lies in such a place may link within itself.
     """
 
     def __init__(
@@ -50,7 +58,12 @@ class Skills:
         `global_folders` hold the user's own skills, such as `~/.claude/skills`. They come last, and need not exist.
         `linked` are bundles that a person asked for. They are active and can be loaded, but stay out of the list,
         so the prefix is the same without them. `on_change` is that of the list's layer, or a dict by layer id.
-        With `offer_tool`, the plugin adds `tool` to its conversations.
+        A configuration takes every setting but `bundles` and `linked`.
+
+        With `offer_tool`, the plugin adds `tool` to its conversations, under `tool_name`. Without it, a list from the
+        default folders also tells the model where the files are.
+
+        `texts` replace wording. Each may use `{tool}`, and the placeholders of the text that it replaces.
         """
         self._bundles = tuple(bundles or ())
         self._linked = tuple(linked)
@@ -87,7 +100,7 @@ class Skills:
 
     @hookimpl
     def register_layers(self) -> list[Layer]:
-        """The list, in the prefix, and the active skills, as a note."""
+        """The list, as the stable layer `skills` at priority 450, and the note `skills.active` at 950."""
         on_change = self._on_change
         return [
             Layer(id="skills", priority=450, render=self._render_list, on_change=on_change["skills"]),
@@ -104,6 +117,10 @@ class Skills:
         """The tool that loads a skill, which `chat.run_tool` can run.
 
         Its schema names no skill, so it stays the same whichever come and go.
+
+        It lists 100 of a skill's attachments, and can load 2,000. One from a folder may have 1 MiB. It serves no
+        hidden file, and no link that leaves the skill. Where `active` is a function, it cannot tell which conversation
+        calls, and so serves the attachments of a skill for the user only to any that names them.
         """
         properties = {
             "name": {"type": "string", "description": self._text("tool_name_argument")},

@@ -44,7 +44,10 @@ class BundleCache:
     """Fetches each reference once, even from many threads, and keeps only bundles that match their hash."""
 
     def __init__(self, resolver: Callable[[SkillRef], Bundle], *, max_bytes: int = 256 * 2**20) -> None:
-        """Past `max_bytes` of files, the bundles that were used least recently are dropped."""
+        """Past `max_bytes` of files, the bundles that were used least recently are dropped.
+
+        The resolver must bound its own download.
+        """
         self._resolver = resolver
         cache: LRUCache[object, Bundle] = LRUCache(max_bytes, getsizeof=_size)
         # The key is the whole reference: knowing a hash gives no access to another source's bundle.
@@ -81,7 +84,8 @@ def _size(bundle: Bundle) -> int:
 def linked_skills(comment: str, lookup: Callable[[str], SkillRef | None]) -> list[SkillRef]:
     """The references for a comment's `[/name](slash://skill/ID)` links, in order and without repeats.
 
-    Links in code, and ids for which `lookup` gives None, are left out.
+    Links in code, and ids for which `lookup` gives None, are left out. A link's label is ignored. Raises SkillError
+    for more than 250,000 characters or 100 linked skills.
     """
     if len(comment) > MAX_COMMENT:
         raise SkillError(f"The comment is longer than {MAX_COMMENT:,} characters. Pass only its beginning.")

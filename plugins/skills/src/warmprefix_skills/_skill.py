@@ -28,7 +28,10 @@ _FALSE = ("", "false", "no", "off", "0", "null", "~")
 
 @dataclass(frozen=True)
 class Skill:
-    """What a SKILL.md says. `name` and `description` are one line each."""
+    """What a SKILL.md says. `name` and `description` are one line each.
+
+    The file may have 1 MiB. A name may have 128 characters, and a description or `allowed-tools` 8,192.
+    """
 
     name: str
     description: str
