@@ -58,6 +58,13 @@ def write_marker(workspace: str | PathLike[str], owner: str, data: Mapping[str, 
     """Claim a workspace, or update the owner's marker. Raises MarkerError if the workspace is another owner's.
 
     Of several claimants exactly one wins. The agent can read `data`, so keep secrets out of it.
+
+    The file is `.warmprefix-task/marker.json`, in a folder that git ignores, and has at most 64 KiB:
+    `{"version": 1, "owner": "runner-1", "data": {"task": "T-9"}}`. It is replaced atomically under a file lock, for
+    which this waits up to 10 seconds.
+
+    A damaged marker is reclaimed if it is cut off or names no other owner. One of a newer format, in a legacy encoding
+    or without the right to read it raises MarkerError. The same holds for `remove_marker`.
     """
     fields = dict(data or {})
     if not _is_well_formed(owner, fields):

@@ -48,7 +48,12 @@ class Tasks:
     ) -> None:
         """`commands` are shell templates by name. One that cannot be filled safely raises TaskError.
 
-        `instructions` end the brief, `texts` replace wording, and `skill_cache` fetches the skills that tasks carry.
+        A template is one command. It may use ` < {file}`, and `$VARIABLE` in arguments without placeholders. Leave out
+        an optional id that your CLI knows by itself. A value that would be read as an option is refused: to allow ids
+        that begin with a dash, write `--option={issue}` or `-- {issue}`. The agent fills in `{title}`.
+
+        `instructions` end the brief, and `skill_cache` fetches the skills that tasks carry. `texts` replace wording.
+        Each may use the placeholders of the text that it replaces, and "" leaves it out.
         """
         if not isinstance(skill_cache, BundleCache | None):
             raise TaskError("skill_cache must be a BundleCache. Write skill_cache=BundleCache(resolver).")
@@ -78,11 +83,15 @@ class Tasks:
 
     @hookimpl
     def register_layers(self) -> list[Layer]:
-        """The brief, as the stable layer `tasks.brief`."""
+        """The brief, as the stable layer `tasks.brief` at priority 350."""
         return [Layer(id="tasks.brief", priority=350, render=self._brief)]
 
     def write_brief(self, path: str | PathLike[str]) -> None:
-        """Keep the brief as a section of a file such as AGENTS.md, and leave the rest of the file as it is."""
+        """Keep the brief as a section of a file such as AGENTS.md, and leave the rest of the file as it is.
+
+        The section lies between two HTML comments, and nothing is written if it has not changed. The file must be
+        UTF-8, of at most 4 MiB. A link is followed only to a file with the same extension, in or below its folder.
+        """
         write_section(Path(path), self._brief)
 
     def workflow_skill(self, name: str = "platform-workflow") -> Bundle:
@@ -110,9 +119,15 @@ class Tasks:
     ) -> Run:
         """The prompt and skills for one run of `task`. Raises TaskError for a bad value or a missing command.
 
-        `body_file` is where the agent writes what it posts; its default name comes from the task and the run's
-        values. `permitted_skills` gives the reference for the id in a `slash://skill/` link, or None to ignore the
-        link. Linked skills are fetched here, to name them.
+        `authorised_by`, `apps`, `parent_issue` and `branch` follow the task in the prompt. Each value, and each id of
+        a task, is one line of at most 1,000 characters. A task's text, or its workspace as JSON, may have 1,000,000.
+
+        `body_file` is where the agent writes what it posts. The default is `.task-body-HASH.md`, with a hash of the
+        task and those four values. Runs that are equal in all of these need a name each if they share a folder.
+
+        `permitted_skills` gives the reference for the id in a `slash://skill/` link, or None to ignore the link.
+        Linked skills are fetched here, to name them. The limits of `warmprefix_skills.linked_skills` apply. The prompt
+        tells the agent to load its skills again, since a resumed session still holds their earlier instructions.
         """
         if not isinstance(task, BaseTask):
             raise TaskError(f"Expected a task such as Assignment(issue=...), not {type(task).__name__}.")
