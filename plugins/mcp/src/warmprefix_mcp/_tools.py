@@ -19,9 +19,12 @@ logger = logging.getLogger("warmprefix")
 async def load_tools(session: Client | ClientSession, *, prefix: str = "", defer: bool = False) -> list[Tool]:
     """The tools that a connected MCP server has for a model, for `Conversation(tools=...)` and `chat.arun_tool`.
 
-    `prefix` goes before each name that the model sees, and keeps apart servers whose names collide. Tools that
-    are meant only for the server's own app are left out. With `defer`, each stays out of the prompt until the model
-    searches for it, where the API can do that. Each tool's `annotations` are what the server says of it.
+    `prefix` goes before each name that the model sees, and keeps apart servers whose names collide. With `defer`, each
+    tool stays out of the prompt until the model searches for it, where the API can do that. Each tool's `annotations`
+    are what the server says of it.
+
+    Tools that are meant only for the server's own app are left out: those with a `_meta.ui.visibility` that lacks
+    "model", or with `_meta["openai/visibility"] == "private"`.
 
     The tools call through `session`, so it must stay open while they are used. A call that fails, times out or loses
     its server gives an error result. A failure to list the tools raises the `mcp` package's own error, and a list
