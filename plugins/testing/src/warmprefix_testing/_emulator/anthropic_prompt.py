@@ -153,7 +153,7 @@ class PromptReader:
         for index, tool in enumerate(tools):
             anthropic_search.check_tool(tool, self.model, self._handler.exchange.model, f"tools.{index}")
             if tool.get("defer_loading"):
-                continue
+                continue  # Not confirmed: that a first deferred tool keeps the cache where there is no search tool.
             text = canonical(tool, "cache_control", "defer_loading")
             self._bound_content.add("tools", text)
             if (tool.get("type") or "").startswith("web_search"):
@@ -264,7 +264,7 @@ class PromptReader:
             self._read_output_config(config, path)
         if not self.model.takes_system_messages:
             raise Refusal(f"{path}: role 'system' is not supported on this model")
-        self._calls.require_all_answered()
+        self._calls.require_all_answered()  # For an effort message, this refusal is not confirmed.
         blocks = as_blocks(message.get("content"))
         if not blocks and not anthropic_effort.effort_of(message):
             raise Refusal(f"{path}: {EMPTY_MESSAGE}")

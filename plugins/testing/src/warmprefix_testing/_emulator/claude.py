@@ -32,6 +32,7 @@ class Claude:
         self.takes_effort_messages_on_bedrock = (
             version >= (5, 1) and family not in ("sonnet", "haiku") and name != ("mythos", (5, 1))
         )
+        # Assumed for every account, though it is known only of newer ones.
         self.binds_thinking = version >= (5, 1) and name != ("mythos", (5, 1))
         self.keeps_old_thinking = version >= (4, 6) or name == ("opus", (4, 5))
         self.automatic_on_bedrock = version >= (4, 7)
@@ -84,7 +85,10 @@ class Markers:
         self._markers: list[Marker] = []
 
     def add_block(self, end: Prefix, kind: str, *controls: Json | None, markable: bool = True) -> None:
-        """Note a block, with the `cache_control` of itself and of any blocks inside it."""
+        """Note a block, with the `cache_control` of itself and of any blocks inside it.
+
+        A marker inside a tool's result is assumed to mark the result's end.
+        """
         continues_run = self._merge_runs and kind == self._last_kind and kind in ("tool_use", "tool_result")
         if not continues_run:
             self._positions.append([])

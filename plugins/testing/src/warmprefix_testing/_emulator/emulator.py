@@ -44,10 +44,11 @@ class Emulator:
     attributes, which take effect from the next request.
 
     Args:
-        respond: Makes the reply when none is scripted.
+        respond: Makes the reply from the exchange when none is scripted.
         strict: Refuse all that the real servers are known to refuse, and reply in each server's own dialect.
             False refuses only what breaks an API's basic rules.
-        context_window: Refuse longer prompts with the server's own error. In tokens; None has no limit.
+        context_window: Refuse longer prompts with the server's own error. In tokens; None has no limit. Some servers
+            count the requested output too, and some cut a reply that fills the window.
         latency: Real seconds until a reply begins. What a request caches cannot be read before then.
         report_cache: False leaves the cache fields out of usage.
         check_signatures: False accepts thinking that no emulator signed, such as a real provider's.
@@ -124,15 +125,25 @@ class Emulator:
                 self._advances -= 1
 
     def client(self, provider: str, asynchronous: bool = False, **sdk_kwargs: Any) -> Any:
-        """The official SDK's client for a provider or model string, connected to this emulator only."""
+        """The official SDK's client for a provider or model string, connected to this emulator only.
+
+        The providers are "anthropic", "openai", "openai-chat", "gemini" and "bedrock", which needs boto3. The client
+        makes no retries, and `sdk_kwargs` go to its constructor. Gemini's explicit caches need `api_version="v1beta"`.
+        """
         return clients.sdk_client(self.transport, provider, asynchronous, {"api_key": self.api_key, **sdk_kwargs})
 
     def serve(self) -> AbstractContextManager[str]:
-        """Serve on a free loopback port for the length of a `with` block, which gets the URL."""
+        """Serve on a free loopback port for the length of a `with` block, which gets the URL.
+
+        Any path prefix works.
+        """
         return wire.serve(self._handle)
 
     def script(self, *turns: Turn | str) -> None:
-        """Queue replies. A request that fails, generates nothing or is a ping during `advance` takes none."""
+        """Queue replies. A request that fails, generates nothing or is a ping during `advance` takes none.
+
+        During `advance`, any request for at most 16 output tokens counts as a ping.
+        """
         with self._lock:
             self._turns.extend(turns)
 

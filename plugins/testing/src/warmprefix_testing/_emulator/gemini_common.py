@@ -120,7 +120,7 @@ class GeminiHandler(Handler):
         for tool in [*functions, *built_in]:
             self.prompt.add("tools", "tool", canonical(tool))
 
-        calling = calling_config(body)
+        calling = calling_config(body)  # Assumed to be no part of the implicit prefix.
         allowed = calling.get("allowedFunctionNames") or ()
         if allowed and calling.get("mode", "").upper() not in ("ANY", "VALIDATED"):
             raise Refusal("Please set allowed_function_names only when the mode is ANY or VALIDATED.")

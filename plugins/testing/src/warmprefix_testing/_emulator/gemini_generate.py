@@ -12,7 +12,7 @@ from .signatures import digest, sign, signed_digests
 from .store import CacheUse
 from .streams import chunks, sse
 
-IMPLICIT_LIFETIME = 300
+IMPLICIT_LIFETIME = 300  # Assumed: Google publishes none.
 REPROCESSED_TOKENS = 2050
 PLACEHOLDER = "skip_thought_signature_validator"
 PLACEHOLDER_SIGNATURES = (PLACEHOLDER, base64.b64encode(PLACEHOLDER.encode()).decode())

@@ -61,7 +61,7 @@ class Responses(OpenAIHandler):
             if previous is None or previous.items is None:
                 message = f"Previous response with id '{previous_id}' not found."
                 raise Refusal(message, param="previous_response_id", code="previous_response_not_found")
-            return previous.items + items
+            return previous.items + items  # Stored items are assumed to keep their breakpoints.
         if not items and self.generates:
             raise Refusal("Missing required parameter: 'input'.", code="missing_required_parameter")
         return items
@@ -161,7 +161,7 @@ class Responses(OpenAIHandler):
             repeated="Duplicate function call found with call_id {}.",
             unanswered="No tool output found for function call {}.",
             unasked="No tool call found for function call output with call_id {}.",
-            ids_may_recur=not self.is_gpt,
+            ids_may_recur=not self.is_gpt,  # This may be stricter than the real API.
         )
         functions = {item["call_id"] for item in self._items if item.get("type") == "function_call"}
         searches = {item.get("call_id") for item in self._items if item.get("type") == "tool_search_call"}

@@ -32,7 +32,7 @@ class ToolSearch:
         self._items = items
         tools = list(body.get("tools") or ())
         for item in items:
-            if item.get("type") == "additional_tools":
+            if item.get("type") == "additional_tools":  # That these can be deferred is not confirmed.
                 tools += item["tools"]
         self._searches = [tool for tool in tools if tool["type"] == "tool_search"]
         self._is_hosted = any(search.get("execution") != "client" for search in self._searches)

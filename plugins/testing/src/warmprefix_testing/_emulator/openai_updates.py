@@ -34,6 +34,7 @@ def check_support(body: Json, items: list[Json]) -> None:
 
 
 def check_none_adjacent(items: list[Json]) -> None:
+    """It is not confirmed that the real API still refuses these."""
     for index, (before, item) in enumerate(pairwise(items), start=1):
         if is_update(before) and is_update(item):
             message = "Consecutive 'configuration_update' items are not allowed."

@@ -13,7 +13,10 @@ class Turn:
 
     text: str = ""
     tool_calls: Sequence[tuple[str, Json | str] | tuple[str, Json | str, str]] = ()
-    """Each is `(name, arguments)` or `(name, arguments, id)`. Arguments given as a string are sent as they are."""
+    """Each is `(name, arguments)` or `(name, arguments, id)`. Arguments given as a string are sent as they are.
+
+    Malformed ones become `{}` on Gemini and in Anthropic's unstreamed replies, which can only carry objects.
+    """
     thinking: str | None = None
     cut: bool = False
     """Whether the reply stopped at its output limit, in the middle of its last part."""
@@ -44,9 +47,15 @@ class Exchange:
     output_tokens: int = 0
     """Thinking included."""
     new_tokens: int = 0
-    """Tokens past the longest prefix shared with any earlier request of this credential and model."""
+    """Tokens past the longest prefix shared with any earlier request of this credential and model.
+
+    That is the least that any client could write for these prompts, whatever the markers, lifetimes and minimums.
+    """
     effort: str | None = None
-    """The effort in force for the reply, on Messages, Responses and Chat Completions. None is the model's default."""
+    """The effort in force for the reply, on Messages, Responses and Chat Completions. None is the model's default.
+
+    An appended effort acts at once directly after new input on Claude, and otherwise from the next user message.
+    """
 
     @property
     def written_tokens(self) -> int:
