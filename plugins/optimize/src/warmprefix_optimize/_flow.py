@@ -11,6 +11,7 @@ from ._baseline import Baseline
 from ._caching import Caching
 from ._estimate import OnEstimate
 from ._failing_open import failing_open, warn_once
+from ._key import with_session_header
 from ._prompt import Prompt
 from ._target import Json, Options, Target, read_request
 from ._thinking import BOUND_THINKING
@@ -42,10 +43,15 @@ def flow(
     request: HttpRequest, options: Options, on_estimate: OnEstimate | None = None
 ) -> Generator[HttpRequest | _Wait, Any, None]:
     """An interceptor. If it ends without having sent anything, the request goes as it came."""
-    rewrite = None
+    if current_attempt().managed:
+        return  # A Conversation has done all this, and knows more.
+    routed, rewrite = request, None
     with failing_open():
-        rewrite = _begin(request, options)
+        routed = with_session_header(request)
+        rewrite = _begin(routed, options)
     if rewrite is None:
+        if routed is not request:
+            yield routed
         return
 
     twin = None
@@ -80,8 +86,6 @@ def flow(
 
 
 def _begin(request: HttpRequest, options: Options) -> "_Rewrite | None":
-    if current_attempt().managed:
-        return None  # A Conversation has done all this, and knows more.
     found = read_request(request, options) if options.config.prompt_cache.enabled else None
     if found is None:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from functools import partial
 from typing import Any
 
-from warmprefix.toolkit import LOST_ANSWER_STATUSES, current_attempt
+from warmprefix.toolkit import LOST_ANSWER_STATUSES, current_attempt, session_header
 
 from ._blocks import Json, for_boto3
 
@@ -29,7 +29,7 @@ def fixed_credentials(client: Any) -> tuple[str, str]:
 
 def post(client: Any, body: Json, stream: bool) -> Any:
     """The response, or the events of a stream."""
-    client.meta.events.register("before-send.bedrock-runtime", _on_try, unique_id="warmprefix-try")
+    client.meta.events.register_first("before-send.bedrock-runtime", _on_try, unique_id="warmprefix-try")
     client.meta.events.register("response-received.bedrock-runtime", _on_answer, unique_id="warmprefix-answer")
     messages = [message | {"content": list(map(for_boto3, message["content"]))} for message in body["messages"]]
     arguments = body | {"messages": messages}
@@ -80,8 +80,11 @@ def _hang_up(stream: Any) -> bool:
 # botocore repeats a failed try unseen. One that got no answer may have been billed.
 
 
-def _on_try(**_: Any) -> None:
-    current_attempt().unanswered += 1
+def _on_try(request: Any, **_: Any) -> None:
+    attempt = current_attempt()
+    attempt.unanswered += 1
+    if attempt.session and (name := session_header(request.url)):
+        request.headers.setdefault(name, attempt.session)
 
 
 def _on_answer(response_dict: Json | None, **_: Any) -> None:

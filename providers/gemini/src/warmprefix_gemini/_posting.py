@@ -7,9 +7,10 @@ from contextlib import aclosing, contextmanager
 from typing import Any
 
 from warmprefix import ReplyError
-from warmprefix.toolkit import MANAGED_HEADER, Body, current_attempt
+from warmprefix.toolkit import MANAGED_HEADER, Body, current_attempt, session_header
 
 from ._decoding import NO_REPLY
+from ._remote import client_options
 from ._routing import may_be_async
 from ._wire import Json
 
@@ -30,8 +31,8 @@ def post(client: Any, model: str, body: Json, stream: bool) -> Any:
 
     # As extra_body the history skips the SDK's conversion, which costs ten times the rest of the call.
     http_options = getattr(body, "transport", {}) | {"extra_body": body}
-    if current_attempt().managed:  # The SDK may send through aiohttp, where no hook of ours adds it.
-        http_options["headers"] = {**(http_options.get("headers") or {}), MANAGED_HEADER: "1"}
+    if current_attempt().managed:
+        http_options["headers"] = _with_our_headers(client, http_options)
     config = {"http_options": http_options, "automatic_function_calling": {"disable": True}}
     config |= getattr(body, "sdk_options", {})
     generate = client.models.generate_content_stream if stream else client.models.generate_content
@@ -41,6 +42,16 @@ def post(client: Any, model: str, body: Json, stream: bool) -> Any:
     if inspect.isawaitable(result):
         return _awaited(result, stream)
     return _chunks(result) if stream else result
+
+
+def _with_our_headers(client: Any, http_options: Json) -> dict[str, str]:
+    """The SDK may send through aiohttp, where no hook of ours adds them."""
+    headers = {**(http_options.get("headers") or {}), MANAGED_HEADER: "1"}
+    of_client = client_options(client)
+    name = session_header(http_options.get("base_url") or of_client.base_url or "")
+    if name and name not in map(str.lower, [*headers, *(of_client.headers or ())]):
+        headers[name] = current_attempt().session
+    return headers
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 from warmprefix import Config, PromptCacheHint, Request
 from warmprefix.toolkit import CacheTerms, ModelProfile
 
+from ._dialects import Dialect
 from ._json import Json, body_fields
 from ._settings import Settings
 
@@ -19,7 +20,7 @@ _THINKING_OPTIONS = ("thinking", "reasoning", "reasoning_effort")
 
 
 class Caching:
-    def __init__(self, profile: ModelProfile, config: Config, *, first_party: bool, on_chat: bool) -> None:
+    def __init__(self, profile: ModelProfile, config: Config, dialect: Dialect, *, on_chat: bool) -> None:
         self.settings = config.prompt_cache.settings("openai", Settings)
         self.takes_breakpoints = profile.caching == "breakpoints"
         self.takes_cache_control = on_chat and profile.maker in ("anthropic", "alibaba")
@@ -27,7 +28,7 @@ class Caching:
         self._profile = profile
         self._cache = config.prompt_cache
         self._has_chosen_ttl = config.cache_ttl_override is not None
-        self._first_party = first_party
+        self._dialect = dialect
         self._on_chat = on_chat
         self._is_claude = profile.maker == "anthropic"
         self._lasts_12_hours = self.takes_breakpoints and self.settings.retention == "12h"
@@ -78,11 +79,12 @@ class Caching:
             return None
         if self.settings.retention in ("in_memory", "24h"):
             return self.settings.retention
-        takes_in_memory = self._first_party and self.lifetime(hint) == SECONDS["in_memory"]
+        takes_in_memory = self._dialect.first_party and self.lifetime(hint) == SECONDS["in_memory"]
         return "in_memory" if takes_in_memory else None
 
     def add_fields(self, body: Json, request: Request, **cache_options: Any) -> None:
         hint = request.prompt_cache
+        self.add_salt(body, hint.refused)
         if not hint.enabled:
             return
         is_repeated_whole = hint.current_end > 0 and hint.current_end >= len(request.messages)
@@ -101,6 +103,11 @@ class Caching:
         """Somebody else's body keeps the server's own retention, unless the configuration names one."""
         if self.settings.retention in ("in_memory", "24h") and "prompt_cache_retention" not in refused:
             body.setdefault("prompt_cache_retention", self.settings.retention)
+
+    def add_salt(self, body: Json, refused: frozenset[str]) -> None:
+        """Even with caching off, since the server caches anyway."""
+        if self._cache.scope and self._dialect.takes_salt and "cache_salt" not in refused:
+            body.setdefault("cache_salt", _sha256(f"salt:{self._cache.scope}"))
 
     def add_routing_key(self, body: Json, hint: PromptCacheHint) -> None:
         cache = self._cache

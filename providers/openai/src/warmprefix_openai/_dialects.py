@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from warmprefix.toolkit import ModelProfile
+from warmprefix.toolkit import ModelProfile, session_header
 
 _OPENAI_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 
@@ -47,6 +47,9 @@ class Dialect:
     """It takes a reasoning item that has an id and no content."""
     asks_for_reasoning: bool = False
     """It gives its encrypted reasoning only when `include` asks for that."""
+
+    takes_salt: bool = False
+    """It may be a server of the user's own, such as vLLM, where `cache_salt` keeps scopes apart."""
 
     max_tool_name: int = 64
     chat_call_ids: IdRule | None = None
@@ -174,7 +177,8 @@ def dialect_of(profile: ModelProfile, endpoint: str) -> Dialect:
     for pattern, changes in _HOSTS.items():
         if re.search(pattern, f"{endpoint} {profile.name}"):
             return replace(dialect, **changes)
-    return dialect
+    is_unnamed_host = session_header(endpoint) == "x-session-id"
+    return replace(dialect, takes_salt=is_unnamed_host and profile.maker != "openai")
 
 
 def _dialect_of_model(profile: ModelProfile) -> Dialect:

@@ -24,6 +24,7 @@ REFUSALS = {
     "system_notes": r"(system|developer) messages? (must|can only|is only|are not|is not)",
     "allowed_tools": r"allowed_tools|tool.choice",
     **{feature: lesson.error for feature, lesson in LESSONS.items()},
+    "cache_salt": r"cache_salt",  # Last, since an error may quote the whole body.
 }
 
 _STALE_REASONING = (

@@ -35,7 +35,7 @@ class OpenAIFormat(WireFormat):
         super().__init__(model, endpoint, config)
         self.dialect = dialect_of(self.profile, endpoint)
         on_chat = self.history_field == "messages"
-        self.caching = Caching(self.profile, self.config, first_party=self.dialect.first_party, on_chat=on_chat)
+        self.caching = Caching(self.profile, self.config, self.dialect, on_chat=on_chat)
         self._segmenter = Segmenter()
 
     def find_profile(self) -> ModelProfile:
@@ -93,6 +93,7 @@ class OpenAIFormat(WireFormat):
         fields = dict(body)
         self.caching.add_routing_key(fields, PromptCacheHint(stable_prefix_key=key, refused=refused))
         self.caching.add_configured_retention(fields, refused)
+        self.caching.add_salt(fields, refused)
         return fields
 
     def _hint(self, refused: frozenset[str]) -> PromptCacheHint:

@@ -24,7 +24,7 @@ _object_names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 
 class HttpRequest(ABC):
-    """A request that an interceptor is given. It is never changed: `with_json` makes another."""
+    """A request that an interceptor is given. It is never changed: `with_json` and `with_header` make another."""
 
     def __init__(self, method: str, url: str) -> None:
         self.method = method.upper()
@@ -53,6 +53,10 @@ class HttpRequest(ABC):
     @abstractmethod
     def with_json(self, body: Json) -> Self:
         """The same request with another body, which must be plain JSON and not be changed afterwards."""
+
+    @abstractmethod
+    def with_header(self, name: str, value: str) -> Self:
+        """The same request with a header, named in lower case. It is this very object if it has that one already."""
 
     @property
     @abstractmethod

@@ -51,6 +51,11 @@ class BotocoreRequest(HttpRequest):
     def with_json(self, body: Json) -> Self:
         return type(self)(self.raw | {"body": to_json(body)}, self._client)
 
+    def with_header(self, name: str, value: str) -> Self:
+        if name in map(str.lower, self.raw["headers"]):
+            return self
+        return type(self)(self.raw | {"headers": {**self.raw["headers"], name: value}}, self._client)
+
     @property
     def timeout(self) -> float | None:
         return self._client.meta.config.read_timeout if self._client else None

@@ -30,6 +30,11 @@ class GeminiRequest(HttpRequest):
     def with_json(self, body: Json) -> Self:
         return type(self)(dataclasses.replace(self.raw, data=body), self._api_client)
 
+    def with_header(self, name: str, value: str) -> Self:
+        if name in map(str.lower, self.raw.headers):
+            return self
+        return type(self)(dataclasses.replace(self.raw, headers={**self.raw.headers, name: value}), self._api_client)
+
     @property
     def timeout(self) -> float | None:
         seconds: float | None = self.raw.timeout

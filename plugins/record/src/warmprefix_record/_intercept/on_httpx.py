@@ -77,6 +77,20 @@ class HttpxRequest(HttpRequest):
         changed._keep(_Parsed(changed.content, body))
         return changed
 
+    def with_header(self, name: str, value: str) -> Self:
+        if name in self.raw.headers:
+            return self
+        raw = library_of(self.raw).Request(
+            self.method,
+            self.raw.url,
+            headers=[*self.raw.headers.raw, (name.encode(), value.encode())],
+            stream=self.raw.stream,
+            extensions=self.raw.extensions,
+        )
+        if self.content:
+            raw.read()  # A signer reads it.
+        return type(self)(raw, self._auth, self._signer)
+
     @property
     def credential(self) -> str:
         does_nothing = type(self._auth) is library_of(self.raw).Auth
