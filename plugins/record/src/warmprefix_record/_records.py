@@ -47,7 +47,11 @@ class Call(BaseModel, defer_build=True):
     model: str
     time: Time | None = None
     account: Count | None = None
-    """16 bits of a hash of its credential: enough to tell callers apart, and too few to identify a key."""
+    """16 bits of a hash of its credential: enough to tell callers apart, and too few to identify a key.
+
+    Different keys may have different caches, so `explain` claims no loss for a prefix that only another key sent. A
+    conversation whose key rotates stays one, but a miss on an intact prefix just after the change is `cold`.
+    """
     pieces: list[Piece] = Field(min_length=1)
     uncut: list[Uncut] = []
     notes: list[Count] = []

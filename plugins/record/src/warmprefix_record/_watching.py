@@ -31,6 +31,17 @@ def watch(
 
     It takes a client of the Anthropic, OpenAI or Gemini SDK, boto3's for `bedrock-runtime`, or an httpx client. Lines
     hold hashes and counts; with `bodies` they hold the request too, so that `warmprefix explain` can quote a change.
+    The credentials of MCP servers and of the providers' own tools, each format's `private_fields`, are left out.
+
+    No byte is changed, and no call fails: a log that cannot be written is warned of. Every call that may be billed is
+    logged, also one that times out, is cancelled or gets a 502 or 504, and a stream that is closed, dropped or cut. Its
+    missing counts make the whole cost unknown. Calls that get another HTTP error, or cannot connect, are left out.
+
+    Threads and processes may share a file, which is made so that only its owner can read it. An existing file gets that
+    mode before a body goes into it. If the mode cannot be changed, lines go without their bodies, with one warning.
+
+    So that a history is hashed only once, up to 4 MiB of recent requests stay in memory. This hooks private methods of
+    the SDKs, and logs a warning if a release lacks them.
 
     `on_record` is given each record too, and `path` may then be None. The garbage collector may be what calls it, so it
     must take no lock.

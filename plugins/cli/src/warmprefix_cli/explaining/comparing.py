@@ -1,4 +1,8 @@
-"""Comparing a request with an earlier one: what the cache can share, and which differences are faults."""
+"""Comparing a request with an earlier one: what the cache can share, and which differences are faults.
+
+These are none: a moved marker, a change after the last marker, a deferred tool, the same text cut into other blocks,
+and a note that `pin_system` has moved.
+"""
 
 from bisect import bisect_left
 from functools import lru_cache

@@ -1,4 +1,8 @@
-"""How much of each prompt was sent before, by any request, whether or not an entry was left there."""
+"""How much of each prompt was sent before, by any request, whether or not an entry was left there.
+
+A repeat counts as a loss only within the longest lifetime that could have been chosen. Inside a block, its end is found
+to about 3%.
+"""
 
 from collections import OrderedDict
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Claude Code's session files. They hold the turns and their usage, and never a whole request."""
+"""Claude Code's session files. They hold the turns and their usage, and never a whole request.
+
+Each reply counts once, however many lines or files repeat it. Each subagent is a conversation of its own.
+"""
 
 from .entries import Json, LeftOut, LogFormat, LoggedCall, Record
 from .fields import anthropic_usage, call_with_usage, read_text, read_time

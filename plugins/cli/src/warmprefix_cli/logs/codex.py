@@ -1,4 +1,8 @@
-"""The Codex CLI's rollout files. They hold the turns and their usage, and never a whole request."""
+"""The Codex CLI's rollout files. They hold the turns and their usage, and never a whole request.
+
+Repeated usage events count once, as does the parent's usage that a fork or a subagent replays. Requests are priced at
+the thread's service tier.
+"""
 
 from typing import Any, NamedTuple
 
