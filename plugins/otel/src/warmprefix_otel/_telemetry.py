@@ -18,6 +18,10 @@ class Telemetry:
 
     Spans go to `tracer_provider`, or else to the global provider, which may be set later. Each is a child of the
     caller's span, and the parent of any that the SDK makes. None holds any text of a prompt, a reply or an error.
+
+    A span is named `{operation} {model}`, and covers rendering, retries and a stream to its end. A try that got no
+    answer has a span of its own. A failed request has the status `ERROR`, and no tokens. An abandoned stream has that
+    status too, and the tokens that were reported until then.
     """
 
     def __init__(self, tracer_provider: trace.TracerProvider | None = None) -> None:
