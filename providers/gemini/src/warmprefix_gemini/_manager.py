@@ -333,7 +333,11 @@ manager = Manager()
 
 
 def close_caches() -> None:
-    """Delete every cache that this process created. It runs at exit; later requests start afresh."""
+    """Delete every cache that this process created. Later requests start afresh.
+
+    It runs at exit, and with `warmprefix.toolkit.reset_memory()`. A creation that has begun is not stopped by Ctrl-C or
+    a cancellation, so that cache is still reported and deleted.
+    """
     manager.close()
 
 
