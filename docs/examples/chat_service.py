@@ -1,23 +1,27 @@
-"""A chat service for many tenants. Its workers hold no state, and it answers with server-sent events.
+"""A chat service for many tenants. Any worker can serve any chat, and it answers with server-sent events.
 
-MODEL names the model, and without it the emulator answers. Authentication is left to you.
+MODEL names the model, and without it the emulator answers. DATABASE is the store's URL, and BUDGET the dollars that
+one chat may cost.
 """
 
 import asyncio
 import logging
 import os
-import sqlite3
-from collections.abc import AsyncIterable
-from contextlib import closing
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import Body, Depends, FastAPI, HTTPException
+from fastapi import Body, Depends, FastAPI, Header, HTTPException, Path, Request
+from fastapi.responses import JSONResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from warmprefix import Conversation, Layer, RenderContext, quote
+from warmprefix import ConflictError, Conversation, Layer, RenderContext, StorageError, quote
+from warmprefix_prices import Budget
+from warmprefix_sql import Store
 
 MODEL = os.environ.get("MODEL", "anthropic:claude-opus-5-5")
-DATABASE = os.environ.get("DATABASE", "chats.sqlite")
+DATABASE = os.environ.get("DATABASE", "sqlite:///chats.db")
+NAME = r"^[\w.@-]{1,100}$"  # No slash, so one user's keys never begin as another's do.
+Message = Annotated[str, Body(embed=True, pattern=r"\S")]
 
 RULES = "Answer from the handbook excerpts. If they do not say, tell the customer so. " * 300  # Yours will be longer.
 HANDBOOKS = {
@@ -47,54 +51,57 @@ LAYERS = [
 ]
 
 
-def execute(statement: str, *values: str | int) -> list[Any]:
-    with closing(sqlite3.connect(DATABASE)) as database, database:
-        return database.execute(statement, values).fetchall()
-
-
-def load(key: str) -> list[str]:
-    return [lines for (lines,) in execute("SELECT lines FROM steps WHERE chat = ? ORDER BY step", key)]
-
-
-def save(key: str, step: int, lines: str) -> None:
-    """Fails if another worker has saved that step meanwhile."""
-    execute("INSERT INTO steps VALUES (?, ?, ?)", key, step, lines)
-
-
-def known_tenant(tenant: str) -> str:
+def folder_of(tenant: str, user: Annotated[str, Header(alias="x-user", pattern=NAME)] = "guest") -> str:
+    """How the keys of this user's chats begin. The header stands in for your authentication."""
     if tenant not in HANDBOOKS:
         raise HTTPException(404, "There is no such tenant.")
-    return tenant
+    return f"{tenant}/{user}/"
 
 
-execute("CREATE TABLE IF NOT EXISTS steps (chat TEXT, step INTEGER, lines TEXT, PRIMARY KEY (chat, step))")
+async def open_chat(
+    tenant: str,
+    folder: Annotated[str, Depends(folder_of)],
+    chat_id: Annotated[str, Path(pattern=NAME)],
+    message: Message,  # So that a bad request opens nothing.
+) -> AsyncIterator[Conversation]:
+    """A second tab waits for the first one's reply, and then sees it."""
+    journal = store.journal(folder + chat_id, wait=10)
+    try:
+        chat = await Conversation.aopen(
+            MODEL, journal=journal, layers=LAYERS, client=client, state=tenant, plugins=[budget]
+        )
+    except ConflictError:
+        raise HTTPException(409, "Another reply in this chat is under way.") from None
+    async with chat:
+        yield chat
+
+
+store = Store(DATABASE)
+budget = Budget(float(os.environ.get("BUDGET", 1)))
 client = make_client()
 app = FastAPI()
 
 
-@app.post("/{tenant}/chats/{chat_id}", response_class=EventSourceResponse)
-async def answer(
-    tenant: Annotated[str, Depends(known_tenant)],
-    chat_id: str,
-    message: Annotated[str, Body(embed=True, pattern=r"\S")],
-) -> AsyncIterable[ServerSentEvent]:
-    key = f"{tenant}/{chat_id}"
-    steps = await asyncio.to_thread(load, key)
-    saved = "".join(steps)
-    if saved:
-        chat = Conversation.loads(saved, layers=LAYERS, client=client, state=tenant)
-    else:
-        chat = Conversation(MODEL, layers=LAYERS, client=client, state=tenant)
+@app.exception_handler(StorageError)
+def database_is_down(_: Request, error: StorageError) -> JSONResponse:
+    logging.error("%s", error)
+    return JSONResponse({"detail": "Try again later."}, 503)
 
+
+@app.post("/{tenant}/chats/{chat_id}", response_class=EventSourceResponse)
+async def answer(chat: Annotated[Conversation, Depends(open_chat)], message: Message) -> AsyncIterable[ServerSentEvent]:
     try:
         async with chat.astream(message) as stream:
             async for text in stream:
                 yield ServerSentEvent(event="text", data=text)
-        # A later dump begins with the earlier one, so only its end is new.
-        await asyncio.to_thread(save, key, len(steps), chat.dumps().removeprefix(saved))
-    except Exception as error:  # The status has been sent. Nothing was kept, so the client may send again.
-        logging.exception("A reply failed")
+    except Exception as error:  # The status has been sent. The turn was not kept, so the client may send again.
+        logging.error("A reply failed: %s", error)
         yield ServerSentEvent(event="error", data=type(error).__name__)
         return
     usage = stream.reply.usage
     yield ServerSentEvent(event="done", data={"input": usage.input_tokens, "cached": usage.cached_input_tokens})
+
+
+@app.delete("/{tenant}/chats")
+def erase_user(folder: Annotated[str, Depends(folder_of)]) -> dict[str, int]:
+    return {"erased": store.delete(*store.keys(folder))}

@@ -6,7 +6,7 @@ import pytest
 from drives import every_drive
 from hostile import PNG
 from runs import agent, asks_for_summary, work
-from support import ANTHROPIC, EVERY_API, requests, results, sent, start
+from support import ANTHROPIC, EVERY_API, RESPONSES, breaks, requests, results, sent, start
 from warmprefix import Conversation, File
 from warmprefix.toolkit import read_overflow
 from warmprefix_autopilot import Autopilot
@@ -141,3 +141,41 @@ def test_one_file_that_is_too_large_costs_no_summary():
 )
 def test_servers_words_for_it(words):
     assert read_overflow(ValueError(words)).limit is None
+
+
+@pytest.mark.parametrize("clears", [True, False])
+@pytest.mark.parametrize("model", [ANTHROPIC, RESPONSES])
+def test_those_that_nearly_fill_the_window_do_not_cost_a_summary_at_every_step(model, clears, caplog):
+    emulator = Emulator(respond=agent, context_window=20_000)
+    chat = start(emulator, model, plugins=[Autopilot(keep_warm=False, clear_results=clears)])
+    chat.send("go")
+    for number in range(13):
+        chat.send(keep(chat, f"{number:04}" * 1000))
+    work(chat, 30, 300)
+    assert sum(map(asks_for_summary, requests(emulator))) <= 2
+    assert "Results with keep" in caplog.text
+
+
+def test_text_that_an_import_joins_to_a_summary_is_not_kept():
+    emulator = Emulator(respond=lambda _: "Fine.")
+    chat = start(emulator, ANTHROPIC)
+    chat.send("one")
+    chat.compact(keep=0)
+    chat.send("PASTED")
+    imported = start(emulator, ANTHROPIC, history=chat.messages)
+    assert imported.clear_results(keep=0, force=True) == 0
+    imported.compact(keep=0)
+    assert "PASTED" not in str(imported.messages)
+
+
+@pytest.mark.parametrize("words", ["image dimensions exceed max allowed size: 8000", "A maximum of 100 PDF pages"])
+def test_a_refused_file_is_dropped_from_a_result_and_raised_if_it_is_the_users(words):
+    emulator = Emulator(respond=agent)
+    limited(emulator, lambda body: IMAGE.base64.encode() in body, 400, words)
+    chat = start(emulator, ANTHROPIC, plugins=["autopilot"])
+    work(chat, 5, 2000)
+    chat.send(results(chat, [IMAGE]))
+    with pytest.raises(Exception, match=words):
+        chat.send([*results(chat), IMAGE])
+    assert not any(map(asks_for_summary, requests(emulator)))
+    assert not breaks(chat)

@@ -11,7 +11,7 @@ import pytest
 from drives import every_drive, send
 from hostile import PNG
 from runs import TOO_LONG, agent, asks_for_summary
-from support import ANTHROPIC, CHAT, EVERY_API, ROOT, breaks, calling, canned, requests, results, sent, start
+from support import ANTHROPIC, CHAT, EVERY_API, RESPONSES, ROOT, breaks, calling, canned, requests, results, sent, start
 from warmprefix import Config, ConfigError, Conversation, File, Text, Tool, ToolCall, hookimpl
 from warmprefix.toolkit import Policy
 from warmprefix_autopilot import Autopilot
@@ -400,3 +400,21 @@ def test_with_a_journal_dropped_text_and_old_events_leave_memory(emulator, tmp_p
     finally:
         tracemalloc.stop()
     assert sum(event.type == "model.request" and event.kind == "send" for event in chat.events) == 101
+
+
+def test_a_page_that_the_caller_has_redacted_is_not_made_again():
+    emulator = Emulator(context_window=9000)
+    chat = piloted(emulator, RESPONSES)
+    chat.send("go")
+    id = chat.pending_calls[0].wire_id
+    emulator.script(Turn(tool_calls=[("recall", {"id": id, "offset": 20_000})]))
+    [call] = chat.send(results(chat, log("a", 600) + "SECRET\n" * 400 + log("b", 3000))).tool_calls
+    chat.send(call.result(chat.run_tool(call).text.replace("SECRET", "******")))
+    assert "SECRET" not in sent(emulator)
+
+
+def test_it_stays_the_plugins_when_it_is_passed_back(emulator):
+    chat = piloted(emulator)
+    chat.set_tools([*chat.tools, Tool(name="new")])
+    loaded = Conversation.loads(chat.dumps(), plugins=[Autopilot(recall=True)])
+    assert "Give id" in recall(loaded).text

@@ -327,3 +327,20 @@ def test_annotations_are_saved_never_sent_and_no_break(emulator, model):
 def test_a_bad_field_names_its_tool(emulator, field):
     with pytest.raises(ConfigError, match="'refund'"):
         start(emulator, ANTHROPIC, tools=[{"name": "refund", **field}])
+
+
+@appending_models
+def test_a_summary_keeps_the_effort_that_each_send_has_named(emulator, model):
+    chat = start(emulator, model)
+    for level in ("high", "low", "low"):
+        chat.send("go " * 2000, options=effort(model, level))
+    chat.compact(keep=0)
+    assert reads_all(emulator)
+
+
+def test_where_nothing_can_be_deferred_the_flag_is_no_change(emulator):
+    chat, texts = with_changing_layers(emulator, CHAT)
+    chat.send("one")
+    texts["policy"] = "POLICY-2"
+    chat.set_tools([tool.model_copy(update={"defer": True}) for tool in TOOLS])
+    assert chat.send("two").verdict == "hit"

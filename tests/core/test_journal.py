@@ -7,7 +7,6 @@ import pytest
 
 from support import ANTHROPIC, requests, start
 from warmprefix import Conversation, StorageError
-from warmprefix._state.journal import Journal
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks.")
@@ -23,11 +22,11 @@ def test_the_state_is_never_ahead_of_the_journal(emulator, path, monkeypatch):
     chat.send("one")
     before = chat.messages, chat.usage, chat.dumps()
 
-    def full_disk(self, lines, end):
-        raise StorageError("No space")
+    def full_disk(descriptor):
+        raise OSError(28, "No space")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "append", full_disk)
+        patch.setattr("os.fsync", full_disk)
         for step in (lambda: chat.send("two"), lambda: chat.add("two"), chat.rewind):
             with pytest.raises(StorageError):
                 step()

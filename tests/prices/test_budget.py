@@ -125,7 +125,7 @@ def test_a_model_without_a_price_is_refused_until_it_has_one(emulator):
     with pytest.raises(BudgetError, match="no known price"):
         start(emulator, model, plugins=[Budget(1)]).send("one")
     assert not emulator.exchanges
-    own = start(emulator, model, plugins=[Budget(1, prices=Prices({"support-prod": Rates(input=1, output=2)}))])
+    own = start(emulator, model, plugins=[Budget(1, prices=Prices({"support-prod": Rates(input=1, read=1, output=2)}))])
     like = start(emulator, model, plugins=[Budget(1)], config=Config(models={"support-prod": {"like": "gpt-4.1"}}))
     for chat in (own, like):
         chat.send("one")

@@ -76,7 +76,7 @@ def test_the_users_own_header_wins(emulator, model, where):
     own = {"X-Session-ID": "mine"}
     on_client, in_options = {"default_headers": own}, {"extra_headers": own}
     if model == GEMINI:
-        on_client, in_options = {"headers": own}, {"http_options": {"headers": own}}
+        on_client = in_options = {"http_options": {"headers": own}}
     client = client_at(emulator, model, **on_client if where == "client" else {})
     start(emulator, model, client=client, options=in_options if where == "options" else None).send("one")
     assert header(emulator) == "mine"
@@ -167,3 +167,12 @@ def test_an_error_that_quotes_the_body_does_not_cost_the_salt(emulator):
     emulator.fail(400, "prompt_cache_key is not permitted, in {'cache_salt': 'abc'}")
     start(emulator, QWEN, client=client_at(emulator, QWEN), cache={"scope": "bakery"}).send("one")
     assert salt(emulator)
+
+
+@pytest.mark.parametrize("caches", [True, False])
+def test_optimize_drops_a_refused_salt_once(emulator, caches):
+    emulator.refuse("cache_salt")
+    client = optimize(client_at(emulator, QWEN), config=Config(prompt_cache={"scope": "bakery", "enabled": caches}))
+    for _ in range(2):
+        call_directly(client, QWEN)
+    assert [exchange.status for exchange in requests(emulator)] == [400, 200, 200]

@@ -173,7 +173,7 @@ def test_the_lease_is_renewed_while_it_is_open_and_ends_when_it_is_dropped(emula
 
 def test_an_opening_that_raises_leaves_no_lease_or_key(emulator, store, url):
     with pytest.raises(ConfigError):
-        opened(emulator, store, model="nobody:model")
+        Conversation("nobody:model", journal=store.journal("chat"))
     assert (store.keys(), rows(url, "leases")) == ([], [])
 
 
@@ -212,7 +212,7 @@ def test_async_calls_never_reach_the_database_on_the_loop(store, statements):
             with pytest.raises(Exception, match="Gateway"):
                 await chat.asend(results(chat))
             with pytest.raises(Exception, match=TOO_LONG):
-                await chat.asend("word" * 19_000)
+                await chat.asend("word" * 19_950)
             emulator.latency = 60
             with suppress(TimeoutError):
                 await asyncio.wait_for(chat.asend(results(chat)), 1)
@@ -292,7 +292,7 @@ def test_delete_leaves_nothing_in_any_row_or_in_this_process(store, url):
     say(emulator, store, "hello", key="kept")
     del emulator
 
-    assert (store.delete("erased"), store.delete("erased")) == (True, False)
+    assert (store.delete("erased", "absent"), store.delete("erased")) == (1, 0)
     holder.close()
     del holder
     assert not is_in_memory(f"{secret}!")

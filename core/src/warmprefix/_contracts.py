@@ -145,3 +145,5 @@ class Overflow:
 
     limit: int | None = None
     """The most input tokens that would have fitted, if the error says."""
+    of: Literal["prompt", "files", "one file"] = "prompt"
+    """What was too much, as far as the error says."""

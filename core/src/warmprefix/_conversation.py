@@ -71,6 +71,9 @@ class Conversation(Generic[Own]):
         again at each turn. `state` is handed to the layers. Every step is appended to `journal`, a path or a
         `toolkit.Journal`. If that has steps already, they are resumed: the arguments count as changes, and `history`
         is unused. If another conversation has it open, `ConflictError` is raised.
+
+        In `history`, a dict's `name` goes before its text, and assistant messages in a row whose calls are answered
+        together become one reply.
         """
         given = opening.Arguments(
             model=model,

@@ -64,10 +64,12 @@ _OVERFLOWS = (
     r"tokens in request more than max tokens allowed|exceed max message tokens",  # Doubao
     r"request_too_large|(payload|total message) size( \d+)? exceeds|too many total text bytes",  # Limits in bytes
     r"request (entity|body) (is )?too large|request exceeds the maximum (allowed )?(size|number of bytes)",
-    r"too (many|much) (images|media|documents)|many-image|maximum (number )?of (\d+ )?(images|PDF pages)",  # Of files
-    r"\d+ images, exceeding|number of images (\S+ )?exceeds|at most \d+ image|more than \d+ (images|documents)",
-    r"image (dimensions |size )?exceeds? .{0,30}?max",  # Of one file, which a tool may have returned.
 )
+_TOO_MANY_FILES = (
+    r"too (many|much) (images|media|documents)|many-image|maximum (number )?of (\d+ )?(images|PDF pages)"
+    r"|\d+ images, exceeding|number of images (\S+ )?exceeds|at most \d+ image|more than \d+ (images|documents)"
+)
+_FILE_TOO_LARGE = r"image (dimensions |size )?exceeds? .{0,30}?max"
 _REQUESTED_OUTPUT = (
     r"(\d+) (?:(?:tokens )?(?:in|for) the (?:completion|output)|output tokens|`max_new_tokens`)",
     r"tokens\W* is too large: (\d+)",
@@ -122,6 +124,10 @@ def read_overflow(error: BaseException) -> Overflow | None:
     if status == _RATE_LIMIT_STATUS:
         return None
     text = _with_plain_numbers(error_text(error))
+    if re.search(_TOO_MANY_FILES, text, re.I):
+        return Overflow(of="files")
+    if re.search(_FILE_TOO_LARGE, text, re.I):
+        return Overflow(of="one file")
     for pattern in _OVERFLOWS:
         match = re.search(pattern, text, re.I)
         if match:

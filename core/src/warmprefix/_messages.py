@@ -315,6 +315,8 @@ class Message(Frozen):
     tool_change: ToolChange | None = None
     effort: str = unstored_default("")
     """The effort that holds from this user message on. Only an adapter with `Abilities.effort_option` gets one."""
+    carries_results: bool = unstored_default(False)
+    """It is a summary, and its parts after the first are the content of results that have `keep`."""
 
     @property
     def text(self) -> str:

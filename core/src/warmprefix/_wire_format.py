@@ -237,6 +237,10 @@ class WireFormat(ABC):
         """The body with the fields that help it find its cache, such as `key` for routing. Its own stay."""
         return body
 
+    def with_scope(self, body: Json, refused: frozenset[str]) -> Json:
+        """The body with what keeps the configuration's `scope` apart on a server that caches unasked."""
+        return body
+
     def with_cacheable_system(self, system: System) -> System:
         """The same prompt where it can be cached and marked. A server that stores the request then stores it too."""
         return system

@@ -93,7 +93,7 @@ def deferred_tools(script: Script, count: int = 200) -> str:
 
 
 def memory(script: Script, steps: int = 5000) -> str:
-    """Python's own allocations, after a summary near each fifth of the run. The emulator's are emptied first."""
+    """Python's allocations but for the emulator's, after a summary at each fifth of the run."""
     emulator = _agent(script)
     sizes = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -110,7 +110,8 @@ def memory(script: Script, steps: int = 5000) -> str:
                     emulator.exchanges.clear()
                     emulator.drop_caches()
                     gc.collect()
-                    sizes[step] = tracemalloc.get_traced_memory()[0]
+                    ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/_emulator/*")])
+                    sizes[step] = sum(trace.size for trace in ours.traces)
             tracemalloc.stop()
     growth = (sizes[steps] - sizes[steps // 5]) / (steps - steps // 5)
     return ", ".join(f"{size / 1000:,.0f} kB at {step:,}" for step, size in sizes.items()) + f": {growth:.0f} B a step"

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from . import outages, twins
+from . import outages, race, reopening, router, twins
 
-MEASURES = {"twins": twins, "outages": outages}
+MEASURES = {"race": race, "reopening": reopening, "twins": twins, "outages": outages, "router": router}
 
 
 def main(arguments: list[str] | None = None) -> None:

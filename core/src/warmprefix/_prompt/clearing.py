@@ -6,7 +6,7 @@ from .._errors import ConversationError
 from .._messages import File, Message, Part, Text, ToolResult
 from .._state.placeholders import cleared, is_cleared, placeholder
 from .._state.records import ClearedResults, Queued, StateChange
-from .._state.state import State, is_summary
+from .._state.state import State
 from .._text import wrap
 from .input import answer_calls, match_results
 
@@ -30,7 +30,7 @@ class KeptResults:
 
 
 def carried_parts(messages: Sequence[Message]) -> tuple[Part, ...]:
-    return messages[0].parts[1:] if messages and is_summary(messages[0]) else ()
+    return messages[0].parts[1:] if messages and messages[0].carries_results else ()
 
 
 def _as_carried(item: Text | File, tool: str) -> Text | File:

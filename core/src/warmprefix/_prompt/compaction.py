@@ -63,7 +63,8 @@ def replace_with_summary(state: State, cut: int, summary: str) -> StateChange:
         for result in old.tool_results:
             kept_results.take(result)
     parts = (Text(text=text), *kept_results.parts)
-    message = Message(role="user", parts=parts, tool_change=_total_tool_change(state, cut))
+    tool_change = _total_tool_change(state, cut)
+    message = Message(role="user", parts=parts, tool_change=tool_change, carries_results=len(parts) > 1)
 
     def once(part: Part) -> Part:
         if part.type == "tool_result" and part.keep and not kept_results.take(part):

@@ -31,7 +31,9 @@ def plan_effort(state: State, adapter: Adapter, given: PlanInput) -> EffortPlan:
     default = adapter.profile.default_effort
     wanted = stated or default
     as_before = options if stated == state.first_effort else _with_effort(options, *option, state.first_effort)
-    if wanted == (state.appended_effort or state.first_effort or default):
+    # Where each send names its effort, these two would otherwise lose the entry that they are made for.
+    has_no_say = not stated and (given.is_summary or given.kind == "prewarm")
+    if has_no_say or wanted == (state.appended_effort or state.first_effort or default):
         return EffortPlan(as_before)
     # No update can say "the default", and none may stand where the provider's own tool is running.
     if not wanted or not state.prefix or adapter.expects(state.messages) == "results":

@@ -9,7 +9,7 @@ from .._messages import Text, notes_in
 from .._model import trusted
 from .._state.records import Prefix, StateChange
 from .._state.state import State
-from .._tools import Tool
+from .._tools import Tool, undeferred
 from .notes import EXPLANATION
 from .plan_input import PlanInput, model_has_changed
 from .user_message import OWN_LAYERS, can_append_tools, masked_tools
@@ -24,8 +24,9 @@ def tools_need_new_prefix(state: State, abilities: Abilities, wanted: tuple[Tool
         return True
     if wanted == state.declared_tools:
         return False
-    declared = {tool.name: tool for tool in state.declared_tools}
-    changed = [tool for tool in wanted if declared.get(tool.name) != tool]
+    as_sent = tuple if abilities.defers_tools else undeferred
+    declared = {tool.name: tool for tool in as_sent(state.declared_tools)}
+    changed = [tool for tool in as_sent(wanted) if declared.get(tool.name) != tool]
     if changed and len(wanted) <= _FEWEST_TOOLS_ALLOWED < len(declared) + len(changed):
         return True  # Masked tools have piled up.
     return any(tool.name in declared or not can_append_tools(state, abilities) for tool in changed)

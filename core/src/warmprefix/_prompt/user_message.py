@@ -35,7 +35,7 @@ def user_message(state: State, prefix: Prefix, adapter: Adapter, given: PlanInpu
     parts = [*given.parts, *(note for note in notes if not note.system)]
     if effort and all(part.type == "tool_result" for part in parts):
         # It takes effect at once only beside new input, and results are none.
-        parts.append(make_note(f"The effort is now {effort}.", "environment"))
+        parts.append(make_note("The effort has changed.", "environment"))
     if not parts and (expected == "input" or system_notes):
         parts = [make_note("Continue.", "supplement")]
     if not parts:

@@ -20,7 +20,7 @@ from .effects import Effect, Flow
 from .fallbacks import Fallbacks
 from .oversight import Oversight
 from .posting import NO_MESSAGE, attach, post
-from .prepare import Intent, prepare, with_expiry, with_output_replanned
+from .prepare import Intent, after_refusal, prepare, with_expiry
 from .session import Session
 from .streaming import read_stream
 from .twins import Twin
@@ -82,7 +82,7 @@ def request(session: Session, state: State, intent: Intent) -> Flow[Reply]:
                 fallback = None if too_late else fallbacks.after(error, planned.request)
                 if fallback is None:
                     raise
-                given = with_output_replanned(fallbacks.applied_to(given), state, resources, intent)
+                given = after_refusal(fallbacks.applied_to(given), state, resources, intent)
                 retry = plan(state, adapter, given)
                 if retry.body == body:
                     raise  # What was refused came from the user's own options.

@@ -33,7 +33,9 @@ class Offers:
         return {**self.plugin_tools, **self.own_tools}
 
     def with_tools(self, tools: Iterable[ToolLike]) -> "Offers":
-        return replace(self, own_tools=tools_by_name(tools))
+        """A plugin's tool that is passed back, as in `[*chat.tools, new]`, stays the plugin's."""
+        own = {name: tool for name, tool in tools_by_name(tools).items() if tool != self.plugin_tools.get(name)}
+        return replace(self, own_tools=own)
 
     def without_omitted(self) -> "Offers":
         return replace(

@@ -146,7 +146,7 @@ def _unsaved(state: State, results: Sequence[ToolResult]) -> tuple[ToolResult, .
     return tuple(result for result in results if result.wire_id not in saved)
 
 
-def with_output_replanned(given: PlanInput, state: State, resources: Resources, intent: Intent) -> PlanInput:
+def after_refusal(given: PlanInput, state: State, resources: Resources, intent: Intent) -> PlanInput:
     """For a retry: the API's own field may be what was refused, or one of the adapter's abilities."""
     output = _output_plan(state, resources, intent, given.refused)
     settings_hash = _settings_hash(state, resources.adapter, given.options, output)

@@ -53,8 +53,8 @@ class Cuts:
 
     def cut_harder(self) -> bool:
         """The text or the files, whichever are larger. False if nothing is left to take."""
-        if self._text_tokens <= max(TOKENS_PER_FILE * self.files, LEAST_RESULT_TOKENS):
-            return self.drop_files() or self._cut_text_to(int(_EACH_CUT_KEEPS * self._text_tokens))
+        if self._text_tokens <= TOKENS_PER_FILE * self.files:
+            return self.drop_files()
         return self._cut_text_to(int(_EACH_CUT_KEEPS * self._text_tokens))
 
     def drop_files(self) -> bool:
@@ -101,5 +101,5 @@ class Cuts:
         for index, result in enumerate(changed):
             if self._is_page(result):
                 # A page without its middle would give a wrong offset, so it is made again, shorter.
-                changed[index] = yield step.run(partial(shorter_page, step, result))
+                changed[index] = yield step.run(partial(shorter_page, step, wholes[result.wire_id], result))
         return changed

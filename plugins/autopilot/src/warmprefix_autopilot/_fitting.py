@@ -5,16 +5,17 @@ from collections.abc import Generator
 from typing import Any
 
 from warmprefix import ToolResult
-from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Step, tokens_of
+from warmprefix.toolkit import BYTES_PER_TOKEN, Action, Overflow, Step, tokens_of
 
 from . import _rules
 from ._cuts import Cuts
 from ._settings import LEAST_RESULT_TOKENS, Settings
-from ._sizes import file_bytes, history_tokens, sizes_of
+from ._sizes import files_in, history_tokens, sizes_of
 
 logger = logging.getLogger("warmprefix")
 
 _MOST_INPUT_FOR_EACH_TOKEN_FREED = 4
+_MOST_KEPT_FOR_EACH_OTHER_TOKEN = 2
 
 
 class Fitting:
@@ -38,12 +39,15 @@ class Fitting:
                 return
             except Exception as error:
                 overflow = step.adapter.overflow(error)
-                if overflow is None or not (yield from self._make_room(names_window=bool(overflow.limit))):
+                if overflow is None or not (yield from self._make_room(overflow)):
                     raise
 
-    def _make_room(self, names_window: bool) -> Generator[Action, Any, bool]:
+    def _make_room(self, overflow: Overflow) -> Generator[Action, Any, bool]:
         """After a refusal. False if nothing is left to try."""
         step, cuts = self._step, self._cuts
+        if overflow.of == "one file" or (overflow.of == "files" and not sizes_of(step).files):
+            # No summary would help. Only after a change of model may a file in the history be at fault.
+            return cuts.drop_files() or (sizes_of(step).files > 0 and (yield from self._clear(keep=0)))
         if self._cut_what_cannot_fit():  # The refusal may have told the window.
             return True
         if self._is_hopeless():
@@ -53,21 +57,24 @@ class Fitting:
         is_explained = bool(window and history_tokens(step) + self._input_tokens() > window)
         if not is_explained and self._cut_what_outweighs_history():
             return True
-        if (names_window or is_explained or self._frees_enough()) and (yield from self._summarise_once()):
+        if self._kept_results_crowd(is_explained) and (yield from self._release_kept_results(keep=1)):
+            return True
+        if (overflow.limit or is_explained or self._frees_enough()) and (yield from self._summarise_once()):
             return True
         return (
             (yield from self._clear(keep=_rules.KEPT_RESULTS))
             or (yield from self._clear(keep=1))
             or cuts.cut_harder()
             or (yield from self._clear(keep=0))
-            or (yield from self._clear(keep=0, force=True))
+            or (yield from self._release_kept_results(keep=0))
         )
 
     def _cut_what_outweighs_history(self) -> bool:
         history = sizes_of(self._step)
         if self._cuts.tokens > history.tokens and self._cuts.cut_harder():
             return True
-        in_results = file_bytes(part for part in self._step.input if isinstance(part, ToolResult))
+        results = [part for part in self._step.input if isinstance(part, ToolResult)]
+        in_results = sum(len(file.data or b"") for file in files_in(results))
         return in_results > history.file_bytes + history.tokens * BYTES_PER_TOKEN and self._cuts.drop_files()
 
     def _cut_what_cannot_fit(self) -> bool:
@@ -101,9 +108,24 @@ class Fitting:
     def _summary(self) -> Action:
         return self._step.compact(keep=_rules.steps_to_keep(sizes_of(self._step), self._input_tokens(), self._limit()))
 
-    def _clear(self, keep: int, force: bool = False) -> Generator[Action, Any, bool]:
-        if not self._settings.clear_results or not (yield self._step.clear_results(keep=keep, force=force)):
+    def _clear(self, keep: int) -> Generator[Action, Any, bool]:
+        if not self._settings.clear_results or not (yield self._step.clear_results(keep=keep)):
             return False
+        self._cuts.measure()
+        return True
+
+    def _kept_results_crowd(self, is_explained: bool) -> bool:
+        """Whether a summary would free so little beside them that another would soon be paid for."""
+        sizes = sizes_of(self._step)
+        others = sizes.tokens - sizes.staying + self._input_tokens()
+        return (is_explained or not sizes.files) and sizes.staying > _MOST_KEPT_FOR_EACH_OTHER_TOKEN * others
+
+    def _release_kept_results(self, keep: int) -> Generator[Action, Any, bool]:
+        """Summaries carry them too, so with either part on only this can free their room."""
+        is_on = self._settings.clear_results or (self._settings.compact and sizes_of(self._step).staying)
+        if not is_on or not (yield self._step.clear_results(keep=keep, force=True)):
+            return False
+        logger.warning("Results with keep have filled the model's window, so they are cleared.")
         self._cuts.measure()
         return True
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from warmprefix import File, Text, ToolError
-from warmprefix.toolkit import BYTES_PER_TOKEN, TOKENS_PER_FILE
+from warmprefix import File, Text, ToolError, ToolResult
+from warmprefix.toolkit import BYTES_PER_TOKEN, TOKENS_PER_FILE, result_content
 
 from ._entries import Entry
 
@@ -15,6 +15,7 @@ _LEAST_TEXT_BYTES = 80
 _CONTEXT = 200  # Characters on each side of a match.
 _MOST_MATCHES = 20
 _LEAST_SHARE_BEFORE_BREAK = 0.75
+_OWN_LINE = re.compile(r'\[(This page ends|Matches \d|A file that is too large|id ".*, from character \d).*\]')
 
 
 class Room(NamedTuple):
@@ -107,6 +108,13 @@ def _excerpt(entry: Entry, start: int, end: int, size: int) -> str:
     first = max(start - context, 0)
     label = f"[id {_spelt(entry.id)}, {entry.source}, from character {first} of {len(entry.text)}]"
     return f"{label}\n{_clipped(entry.text[first : end + context], size)}"
+
+
+def adds_nothing(page: ToolResult, other: ToolResult) -> bool:
+    """Whether all that the page quotes is in the other result too."""
+    (text, files), (other_text, other_files) = result_content(page), result_content(other)
+    quoted = (line for line in text.split("\n") if not _OWN_LINE.fullmatch(line))
+    return all(line in other_text for line in quoted) and all(file in other_files for file in files)
 
 
 def _spelt(id: str) -> str:

@@ -11,7 +11,7 @@ from warmprefix.toolkit import Step, result_content
 
 from . import _rules
 from ._entries import Entry, read_entries
-from ._pages import Room, read_page, search_page
+from ._pages import Room, adds_nothing, read_page, search_page
 from ._settings import Settings
 
 _MOST_PAGE_TOKENS = 8000
@@ -61,14 +61,16 @@ def _recall(settings: Settings, step: Step, /, **arguments: Any) -> list[Text | 
     return _answer(step, arguments, Room.of(min(share, _MOST_PAGE_TOKENS)))
 
 
-def shorter_page(step: Step, cut: ToolResult) -> ToolResult:
+def shorter_page(step: Step, whole: ToolResult, cut: ToolResult) -> ToolResult:
     """The answer to the call of a page that was cut, in no more room than that has."""
     [call] = (call for call in step.messages[-1].tool_calls if call.wire_id == cut.wire_id)
     text, files = result_content(cut)
     try:
-        return call.result(_answer(step, call.arguments, Room(len(text.encode()), len(files))))
-    except ToolError:  # The caller answered this call in some other way.
+        page = call.result(_answer(step, call.arguments, Room(len(text.encode()), len(files))))
+    except ToolError:
         return cut
+    # The caller may have answered in some other way, or taken something out, which must not come back.
+    return page if adds_nothing(page, whole) else cut
 
 
 def _answer(step: Step, arguments: Mapping[str, Any], room: Room) -> list[Text | File]:

@@ -1,6 +1,6 @@
 """Estimated sizes of a history. They follow from the messages alone, so a worker that loads one decides the same."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import is_
 
@@ -32,6 +32,7 @@ class Sizes:
     kept_texts: set[str] = field(default_factory=set)
     staying: int = 0
     """The tokens of results that have `keep`, which neither a clearing nor a summary takes away."""
+    files: int = 0
     file_bytes: int = 0
 
     def of_last_steps(self, steps: int) -> int:
@@ -45,7 +46,9 @@ class Sizes:
     def extend(self, messages: Sequence[Message]) -> None:
         for message in messages[len(self.messages) :]:
             self.tokens += tokens_of(message.parts)
-            self.file_bytes += file_bytes(message.parts)
+            for file in files_in(message.parts):
+                self.files += 1
+                self.file_bytes += len(file.data or b"")
             if message.role == "assistant":
                 self.step_ends.append(self.tokens)
                 self.has_called_tools |= bool(message.tool_calls)
@@ -82,11 +85,9 @@ def history_tokens(step: Step) -> int:
     return sizes_of(step).tokens
 
 
-def file_bytes(parts: Iterable[object]) -> int:
-    size = 0
+def files_in(parts: Iterable[object]) -> Iterator[File]:
     for part in parts:
         if isinstance(part, ToolResult):
-            size += file_bytes(part.content)
+            yield from files_in(part.content)
         elif isinstance(part, File):
-            size += len(part.data or b"")
-    return size
+            yield part

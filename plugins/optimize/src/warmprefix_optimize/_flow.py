@@ -15,6 +15,7 @@ from ._key import with_session_header
 from ._prompt import Prompt
 from ._target import Json, Options, Target, read_request
 from ._thinking import BOUND_THINKING
+from ._uncached import send_uncached
 
 _MOST_RETRIES = 3
 _MOST_FAILURES = 3
@@ -50,8 +51,7 @@ def flow(
         routed = with_session_header(request)
         rewrite = _begin(routed, options)
     if rewrite is None:
-        if routed is not request:
-            yield routed
+        yield from send_uncached(routed, options, is_changed=routed is not request)
         return
 
     twin = None

@@ -33,6 +33,9 @@ def optimize(
     of the system prompt that change follow the history as notes. `config` is as a conversation's, for lifetimes,
     waits and models. A request that cannot be rewritten is sent as it came. A second call replaces the options.
 
+    A request waits at most half its timeout. One that the server stores, and that has both instructions and a leading
+    message of your own, is neither rewritten nor pinned.
+
     `on_estimate` is told what each request would have used as it was given. It is called as for `estimate`.
     """
     interceptor = partial(flow, options=_options(pin_system, config), on_estimate=on_estimate)

@@ -73,9 +73,10 @@ class Sqlite(Database):
         raise StorageError(f"{self.name} was moved, replaced or removed. Put it back, or make a new Store.")
 
     def scrub(self) -> None:
-        """The log still holds the pages as they were."""
+        """Rows that have moved between pages leave copies, which `secure_delete` misses. The log has old pages too."""
         with self.connected() as connection:
             _wait_for_locks(connection, int(1000 * self._patience))
+            connection.exec_driver_sql("VACUUM")
             is_blocked, _, _ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
         if is_blocked:
             raise StorageError(f"{self.name} is being read, so its log still holds what was deleted. Delete again.")

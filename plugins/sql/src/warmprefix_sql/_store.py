@@ -51,7 +51,7 @@ class Store:
         """Those that begin with exactly this text, sorted."""
         if prefix != "":
             _checked(prefix)
-        in_range = lines.c.key.between(prefix, prefix + _LAST_CHARACTER * _LONGEST_KEY)
+        in_range = (lines.c.key >= prefix) & (lines.c.key <= prefix + _LAST_CHARACTER * _LONGEST_KEY)
         with self._database.connected() as connection:
             check_version(connection, self._database.name)
             return sorted(connection.scalars(select(lines.c.key).where(in_range, lines.c.number == 0)))
@@ -77,16 +77,21 @@ class Store:
             with suppress(StorageError):  # The lease lapses.
                 journal.close(None)
 
-    def delete(self, key: str) -> bool:
-        """Erase a conversation at once, and say whether there was one. A writer that has it open loses its lease."""
-        _checked(key)
+    def delete(self, *keys: str) -> int:
+        """Erase conversations at once, and say how many there were. A writer that has one open loses its lease.
+
+        On SQLite it rewrites the whole file while other writers wait, so give many keys in one call.
+        """
+        in_order = sorted(set(map(_checked, keys)))  # So that two calls cannot wait for each other.
+        count = 0
         with self._database.writing() as connection:
             check_version(connection, self._database.name)
-            self._leases.revoke(connection, key)
-            was_there = drop_lines(connection, key) > 0
+            for key in in_order:
+                self._leases.revoke(connection, key)
+                count += drop_lines(connection, key) > 0
         forget_conversations()
         self._database.scrub()
-        return was_there
+        return count
 
     def close(self) -> None:
         """Release its leases, and close its connections. That also happens at exit."""

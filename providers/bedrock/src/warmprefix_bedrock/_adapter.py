@@ -37,7 +37,10 @@ _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL", "
 
 
 class BedrockAdapter(SdkAdapter):
-    """Serves `bedrock:MODEL`. `client` is a boto3 `bedrock-runtime` client, which async calls use in a thread."""
+    """Serves `bedrock:MODEL`. `client` is a boto3 `bedrock-runtime` client, which async calls use in a thread.
+
+    Tools in the option `toolConfig` follow the conversation's. Web citations are `Opaque` parts.
+    """
 
     name = "bedrock"
     environment = ("AWS_",)

@@ -21,7 +21,11 @@ _RESERVED_OPTIONS = ("model", "messages", "stream")
 
 
 class ChatCompletionsAdapter(OpenAIAdapter):
-    """The provider `openai-chat`. Subclass it, with another `name`, for a server that needs its own spelling."""
+    """The provider `openai-chat`. Subclass it, with another `name`, for a server that needs its own spelling.
+
+    Reads come from `cached_tokens`, `prompt_cache_hit_tokens`, `cache_read_input_tokens`, `num_cached_tokens` or
+    `timings.cache_n`. Writes come from `cache_write_tokens` or `cache_creation_input_tokens`.
+    """
 
     name = "openai-chat"
     client_method = "chat.completions.create"

@@ -93,6 +93,10 @@ class OpenAIFormat(WireFormat):
         fields = dict(body)
         self.caching.add_routing_key(fields, PromptCacheHint(stable_prefix_key=key, refused=refused))
         self.caching.add_configured_retention(fields, refused)
+        return self.with_scope(fields, refused)
+
+    def with_scope(self, body: Json, refused: frozenset[str]) -> Json:
+        fields = dict(body)
         self.caching.add_salt(fields, refused)
         return fields
 
