@@ -72,7 +72,7 @@ def measure(url: str, turns: int, turns_a_kill: int = 250) -> dict[str, float]:
             noted[what].add(turn)
 
     with Store(url) as store:
-        chats = [Conversation.loads(store.dumps(key)) for key in store.keys()]
+        chats = list(map(Conversation.loads, map(store.dumps, store.keys())))
     stored = Counter(message.text for chat in chats for message in chat.messages if message.role == "user")
     return {
         "Turns": len(noted["kept"]),

@@ -25,7 +25,9 @@ REPLICAS = 4
 
 
 def answer(emulator: Emulator, request: httpx2.Request) -> httpx2.Response:
-    return httpx2.Response(200) if request.method == "GET" else emulator.transport.handle_request(request)
+    if request.method == "GET":  # The router's health check.
+        return httpx2.Response(200, stream=httpx2.ByteStream(b""))
+    return emulator.transport.handle_request(request)
 
 
 @contextmanager
