@@ -39,6 +39,7 @@ asyncio.run(main())
     "./core ./plugins/autopilot": "from warmprefix_autopilot import *",
     "./core ./plugins/record ./plugins/optimize": "from warmprefix_optimize import *",
     "./core ./plugins/record ./plugins/optimize ./plugins/proxy": "from warmprefix_proxy import *",
+    "./core ./plugins/sql": "from warmprefix_sql import Store; assert Store('sqlite:///chats.db').keys() == []",
     "./core ./plugins/redis": "from warmprefix_redis import share; share('redis://127.0.0.1:9')",
     "./core ./plugins/prices": """
 from warmprefix import Usage

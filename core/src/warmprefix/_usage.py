@@ -64,11 +64,13 @@ class Usage(Frozen):
     seller: str | None = unstored_default(None)
     """Who served it, where that is known and the model's name does not say, such as "groq" or "ollama"."""
     speed: str | None = unstored_default(None)
-    """Such as "fast". Like `tier` and `region`, it is None for the standard one."""
+    """Such as "fast". Like `tier` and `region`, it is None for the standard one. Bedrock calls it latency."""
     tier: str | None = unstored_default(None)
-    """Such as "flex", "priority" or "batch". It is "unbilled" for a free refusal, and "mixed" for unlike calls' sum."""
+    """Such as "flex", "priority" or "batch". It is "unbilled" for a free refusal, and "mixed" for unlike calls' sum.
+
+    It comes from the service tier, Vertex's traffic type or a batch."""
     region: str | None = unstored_default(None)
-    """Where the model was made to run, such as "us"."""
+    """Where the model was made to run, such as "us", which is priced at 1.1 times the rate."""
     billed_at: float | None = unstored_default(None)
     """The reply's own date, in seconds since the epoch, where its log has no other."""
     least_prompt_tokens: int | None = unstored_default(None)

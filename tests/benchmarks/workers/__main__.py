@@ -1,4 +1,4 @@
-"""What many workers cost and save, on real servers. See docs/production.md."""
+"""What many workers cost and save, on real servers. See docs/benchmarks.md."""
 
 import sys
 from pathlib import Path
