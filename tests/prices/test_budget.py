@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from drives import every_drive
-from support import ANTHROPIC, EVERY_API, GEMINI, calling, requests, results, start
+from support import ANTHROPIC, BEDROCK, EVERY_API, GEMINI, RESPONSES, calling, requests, results, start
 from warmprefix import Config, ConfigError, Conversation
 from warmprefix_prices import Budget, BudgetError, Meter, Prices, Rates
+from warmprefix_testing import Turn
 
 
 def spent(chat):
@@ -136,3 +137,27 @@ def test_a_model_without_a_price_is_refused_until_it_has_one(emulator):
 def test_a_bad_amount_is_refused(dollars):
     with pytest.raises(ConfigError, match="number of dollars"):
         Budget(dollars)
+
+
+@pytest.mark.parametrize("model", [ANTHROPIC, RESPONSES, BEDROCK])
+def test_the_thinking_of_a_stream_that_is_left_counts(emulator, model):
+    chats = [start(emulator, model, plugins=[Budget(1)]) for _ in range(2)]
+    emulator.respond = lambda _: Turn("The answer, in a few words.", thinking="Let me think. " * 3000)
+    chats[0].send("one")
+    emulator.drop_caches()
+    with chats[1].stream("one") as stream:
+        next(iter(stream))
+    assert spent(chats[1]) == pytest.approx(spent(chats[0]), rel=0.1)
+
+
+def test_each_try_that_got_no_answer_counts(emulator, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    chats = [
+        start(emulator, ANTHROPIC, client=emulator.client(ANTHROPIC, max_retries=n), plugins=[Budget(1)])
+        for n in (0, 2)
+    ]
+    emulator.fail(504, "Gateway timeout", times=4)
+    for chat in chats:
+        with pytest.raises(Exception, match="Gateway timeout"):
+            chat.send("one")
+    assert spent(chats[1]) == pytest.approx(3 * spent(chats[0]))

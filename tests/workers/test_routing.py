@@ -176,3 +176,26 @@ def test_optimize_drops_a_refused_salt_once(emulator, caches):
     for _ in range(2):
         call_directly(client, QWEN)
     assert [exchange.status for exchange in requests(emulator)] == [400, 200, 200]
+
+
+def test_a_passing_error_that_quotes_the_salt_does_not_turn_it_off(emulator):
+    chat = start(emulator, QWEN, client=client_at(emulator, QWEN), cache={"scope": "bakery", "enabled": False})
+    emulator.fail(400, 'Unexpected state. The body was {"model": "m", "cache_salt": "abc"}')
+    with pytest.raises(Exception, match="Unexpected state"):
+        chat.send("one")
+    chat.send("one")
+    assert salt(emulator)
+
+
+def test_a_refusal_of_the_salt_is_known_beside_a_quoted_body(emulator, caplog):
+    emulator.refuse("cache_salt", "Unknown field: cache_salt. The body was {'tool_choice': 'auto', 'cache_salt': 'a'}")
+    assert start(emulator, QWEN, client=client_at(emulator, QWEN), cache={"scope": "bakery"}).send("one").text
+    assert "refuses cache_salt" in caplog.text
+
+
+def test_optimize_goes_on_where_the_salt_is_refused_without_a_word(emulator):
+    emulator.refuse("cache_salt", "Bad request")
+    client = optimize(client_at(emulator, QWEN), config=Config(prompt_cache={"scope": "bakery"}))
+    for _ in range(6):
+        call_directly(client, QWEN)
+    assert sum(exchange.status == 200 for exchange in requests(emulator)) == 6

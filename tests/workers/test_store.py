@@ -114,6 +114,44 @@ def test_what_it_remembers_is_never_used_for_another_conversation(emulator, stor
     assert "SECRET" not in sent(emulator)
 
 
+def test_nor_for_one_that_another_worker_has_redacted(emulator, store, monkeypatch):
+    for text in ("My card is SECRET", "Thanks"):
+        say(emulator, store, text)
+    redacted = store.dumps("chat").replace("SECRET", "******")
+    monkeypatch.setattr("warmprefix_sql._store.forget_conversations", lambda: None)  # It reaches only its own process.
+    store.delete("chat")
+    store.put("chat", redacted)
+    say(emulator, store, "Hello")
+    assert "SECRET" not in sent(emulator)
+
+
+def test_a_send_that_is_cancelled_during_its_write_keeps_only_its_cost(store):
+    async def work():
+        loop, task = asyncio.get_running_loop(), None
+        is_cancelled = threading.Event()
+
+        def cancel_at_the_write(connection, cursor, statement, *_):
+            if statement.startswith("INSERT INTO warmprefix_lines") and not is_cancelled.is_set():
+                loop.call_soon_threadsafe(lambda: (task.cancel(), is_cancelled.set()))
+                is_cancelled.wait(60)
+
+        async with opened(Emulator(), store) as chat:
+            event.listen(Engine, "before_cursor_execute", cancel_at_the_write)
+            try:
+                task = asyncio.create_task(chat.asend("buy one"))
+                with pytest.raises(asyncio.CancelledError):
+                    await task
+            finally:
+                event.remove(Engine, "before_cursor_execute", cancel_at_the_write)
+            assert (chat.messages, chat.usage.input_tokens > 0) == ((), True)
+            await chat.asend("buy one")
+        return chat
+
+    chat = asyncio.run(work())
+    loaded = Conversation.loads(store.dumps("chat"))
+    assert (texts(loaded), loaded.usage) == (["buy one"], chat.usage)
+
+
 def test_a_second_writer_waits_and_pays_nothing_if_it_loses(emulator, store):
     first = opened(emulator, store)
     first.send("one")

@@ -4,16 +4,20 @@ import multiprocessing
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
+from interrupting import interrupted
 from servers import PASSWORD, postgres_server
 from support import ANTHROPIC, requests, start
 from warmprefix import ConflictError, Conversation, StorageError
 from warmprefix_sql import Store
-from workers.databases import administrator, rows
+from warmprefix_testing import Emulator
+from workers.databases import administrator, new_database, rows
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It needs signals and fork.")
 
@@ -109,7 +113,8 @@ def test_a_forked_child_uses_the_store_and_leaves_its_parents_lease(store):
     assert (process.exitcode, store.keys()) == (0, ["chat", "other"])
 
 
-def test_a_database_that_goes_away_costs_no_request_and_shows_no_password(emulator):
+def test_a_database_that_goes_away_costs_no_request_and_shows_no_password(emulator, monkeypatch):
+    monkeypatch.setattr("warmprefix_sql._journal._SECONDS_TO_RETRY", 0.3)
     with postgres_server() as server, Store(server.url) as store:
         chat = start(emulator, ANTHROPIC, journal=store.journal("chat"))
         chat.send("one")
@@ -145,3 +150,80 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path, name, words):
         Store(f"sqlite:///{tmp_path}/{name}")
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
     assert (tmp_path / "notes.txt").read_text() == "My notes. " * 100
+
+
+def test_a_reply_that_is_paid_for_outlasts_a_restart(monkeypatch):
+    monkeypatch.setattr("warmprefix_sql._journal._SECONDS_TO_RETRY", 60)
+    with postgres_server() as server, Store(server.url) as store:
+
+        def respond(_):
+            server.stop()
+            threading.Timer(0.3, server.start).start()
+            return "PAID FOR"
+
+        with start(Emulator(respond=respond), ANTHROPIC, journal=store.journal("chat")) as chat:
+            chat.send("one")
+        assert "PAID FOR" in store.dumps("chat")
+
+
+def test_a_frozen_server_gives_an_error(emulator, monkeypatch):
+    with postgres_server() as server, Store(server.url + "?connect_timeout=2") as store:
+        chat = start(emulator, ANTHROPIC, journal=store.journal("chat"))
+        with monkeypatch.context() as patch:
+            patch.setattr("warmprefix_sql._psycopg.SILENT_SECONDS", 0.5)
+            server.freeze()
+            with pytest.raises(StorageError):
+                chat.send("one")
+        server.thaw()
+        chat.send("one")
+    assert len(requests(emulator)) == 1
+
+
+def test_one_locked_lease_does_not_cost_the_others(postgres):
+    url = new_database(postgres)
+    with Store(url, lease=1.5) as store, administrator(url) as connection:
+        held = [store.journal(key).open() for key in "az"]
+        connection.execute("BEGIN")
+        connection.execute("SELECT * FROM warmprefix_leases WHERE key = 'a' FOR UPDATE")
+        with pytest.raises(ConflictError):
+            Conversation(ANTHROPIC, journal=store.journal("z", wait=2.5))
+        held[1].check()
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused(postgres):
+    with administrator(postgres.url) as connection:
+        connection.execute("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
+    with pytest.raises(StorageError, match="LATIN1"):
+        Store(postgres.url.rpartition("/")[0] + "/latin")
+
+
+def test_a_fork_during_another_threads_write_leaves_the_child_free(store):
+    def write():
+        while not is_done.is_set():
+            held.check()
+
+    held, is_done = store.journal("busy").open(), threading.Event()
+    writer = threading.Thread(target=write)
+    writer.start()
+    context = multiprocessing.get_context("fork")
+    children = [context.Process(target=store.put, args=(str(n), Conversation(ANTHROPIC).dumps())) for n in range(8)]
+    for child in children:
+        child.start()
+    is_done.set()
+    for each in (writer, *children):
+        each.join(60)
+    assert [child.exitcode for child in children] == [0] * 8
+
+
+def is_in_the_store(frame, event):
+    return event == "call" and frame.f_globals.get("__name__", "").startswith(("warmprefix_sql.", "contextlib"))
+
+
+def test_an_interrupt_at_any_moment_of_a_write_leaves_no_lock(store):
+    with Conversation(ANTHROPIC, journal=store.journal("chat")) as chat:
+        for moment in count(1):
+            if not interrupted(lambda: chat.add("maybe"), moment, is_in_the_store):
+                break
+            chat.add("surely")
+    assert moment > 20
+    assert Conversation.loads(store.dumps("chat")).messages == chat.messages

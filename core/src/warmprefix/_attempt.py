@@ -44,6 +44,8 @@ class Attempt:
         """A streaming adapter may set this to end, from another thread, a read that is stalled. True if it did."""
         self.has_begun = False
         """Whether any of the response has come."""
+        self.streamed_bytes = 0
+        """Of the text, thinking and calls that a stream has given."""
         self.unanswered = 0
         """How many tries got no answer from the provider, and so may have been billed."""
         self.around_call: Callable[[], AbstractContextManager[object]] = nullcontext

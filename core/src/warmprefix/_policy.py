@@ -146,10 +146,10 @@ class Policy:
     def before_request(self, outgoing: Outgoing) -> None:
         """Raise to refuse a send, ask, summary, prewarm or ping. A ping that is refused ends that wait's pings."""
 
-    def after_request(self, outgoing: Outgoing, cost: Usage | CacheStorage, reply: Message | None) -> None:
+    def after_request(self, outgoing: Outgoing, cost: Usage | CacheStorage, output_bytes: int) -> None:
         """Learn of each thing that a request was billed, or may have been, even if it failed. An error is only logged.
 
-        A count that the provider did not report has its `*_observed` flag false. `reply` is as much as has come.
+        A count that the provider did not report has its `*_observed` flag false. `output_bytes` is what came.
         """
 
     def default_lifetime(self, step: Step) -> int | None:

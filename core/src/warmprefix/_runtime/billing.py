@@ -42,9 +42,8 @@ class Bill:
 
     def commit(self, change: StateChange) -> None:
         """The change holds the request's usage."""
-        if self.reply and not self._is_counted:
-            self._is_counted = True
-            self._oversight.count(self.reply.usage, self.reply.message)
+        if self.reply:
+            self._tell_policies(self.reply)
         self._session.commit(change, receipt=self._receipt)
 
     def begin(self) -> None:
@@ -57,7 +56,6 @@ class Bill:
     def count_lost_tries(self, event_for: Callable[[BaseException], ModelError]) -> None:
         """The request has its reply."""
         if self.is_posted and self._attempt.unanswered:
-            self._oversight.count(_UNKNOWN, None)
             self._count(event_for(Unanswered()), _UNKNOWN, "unreported")
 
     def report(self, *events: Event) -> None:
@@ -77,17 +75,38 @@ class Bill:
             return
 
         reply = self.reply or self._billed_part(error)
-        if not self._is_counted:
-            self._oversight.count(reply.usage if reply else _UNKNOWN, reply.message if reply else None)
+        self._tell_policies(reply)
         if reply:
             self._count(event, counted_usage(reply), verdict_on(reply))
         else:
             self._count(event, _UNKNOWN, "unreported")
 
+    def _tell_policies(self, reply: Reply | None) -> None:
+        """Once. Each try that got no answer may have been billed too."""
+        if self._is_counted:
+            return
+        self._is_counted = True
+        streamed, lost_tries = self._attempt.streamed_bytes, self._attempt.unanswered
+        if reply:
+            calls = (call.arguments_json for call in reply.tool_calls)
+            size = len("".join([reply.text, reply.thinking, *calls]).encode(errors="replace"))
+            self._oversight.count(reply.usage, max(size, streamed))
+        elif self._attempt.has_begun or not lost_tries:
+            self._oversight.count(_UNKNOWN, streamed)
+        for _ in range(lost_tries):
+            self._oversight.count(_UNKNOWN, 0)
+
     def _count(self, event: ModelError, usage: Usage, verdict: Verdict) -> None:
+        off_loop = self._session.off_loop
         if not self._receipt.is_saved:
-            self._session.off_loop.soon(partial(self._save, usage))
+            off_loop.soon(partial(self._save, usage))
+        elif off_loop.has_async_call:  # It was cancelled during its write, and its caller may well send again.
+            off_loop.soon(partial(self._save_instead, usage))
         self._report(event, TokenUsage(usage=usage, verdict=verdict))
+
+    def _save_instead(self, usage: Usage) -> None:
+        if self._session.take_back(self._receipt):
+            self._save(usage)
 
     def _save(self, usage: Usage) -> None:
         # It may not have renewed the entry, and any tidying that it did is still due.

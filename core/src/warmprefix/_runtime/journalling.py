@@ -9,7 +9,7 @@ from contextlib import suppress
 from .._errors import ConfigError, ConflictError, StorageError
 from .._state.archive import End, Held
 from .._state.file_journal import FileJournal
-from .._state.journal import Journal
+from .._state.journal import Journal, OpenJournal
 from .._state.records import Queued, StateChange
 from .._state.storage import Saved, from_lines, joined_lines
 from .._threads import to_the_end
@@ -54,19 +54,19 @@ class _Opening:
         self._given = given
         self._journal = journal
         self._began = time.monotonic()
-        self._held: Held | None = None
+        self._open: OpenJournal | None = None
         self._length_found: int | None = None
 
     def attempt(self) -> Session | None:
         """None while another writer has it, and there is time to wait."""
         journal = self._journal
         try:
-            self._held = Held(journal.name, journal.open(), is_file=isinstance(journal, FileJournal))
+            self._open = journal.open()
         except ConflictError:
             if self._waited() >= journal.wait:
                 raise
             return None
-        return self._follow(self._held)
+        return self._follow(Held(journal.name, self._open, self._open.generation, isinstance(journal, FileJournal)))
 
     def pause(self) -> float:
         """Short at first, and uneven, so that those who wait do not keep meeting."""
@@ -75,9 +75,9 @@ class _Opening:
         return max(min(seconds, self._journal.wait - waited), 0)
 
     def undo(self) -> None:
-        if self._held:
+        if self._open is not None:
             with suppress(StorageError):  # The caller is about to get the first error.
-                self._held.journal.close(self._length_found)
+                self._open.close(self._length_found)
 
     def _waited(self) -> float:
         return time.monotonic() - self._began
@@ -95,7 +95,7 @@ class _Opening:
 def _read(held: Held) -> tuple[Saved | None, End, Loaded | None]:
     """Only what is new, if this process has seen the journal and its last line is still the same."""
     earlier = take_journal(held.name)
-    if earlier and earlier.end:
+    if earlier and earlier.end and earlier.generation == held.generation:
         last, *new = held.journal.read(earlier.end.length - 1) or [""]
         if earlier.end.is_at(last):
             return from_lines(joined_lines(new), held.name, earlier.saved), earlier.end.after(new), earlier

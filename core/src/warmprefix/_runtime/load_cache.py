@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .._adapter import Adapter
 from .._memory import Table, digest
-from .._state.archive import Archive, End
+from .._state.archive import Archive, End, Held
 from .._state.storage import LATEST_VERSION, Saved
 
 _MOST_CHARACTERS = 8 * 2**20
@@ -19,6 +19,7 @@ class Loaded:
     """It has encoded and hashed the messages of `saved`, if it may be used again."""
     end: End | None = None
     """Of the journal that holds its text, which `saved` then lacks."""
+    generation: str = ""
 
 
 def _weight(loaded: Loaded) -> int:
@@ -46,11 +47,12 @@ def take_journal(name: str) -> Loaded | None:
     return _loaded.pop(digest("journal", name))
 
 
-def remember_journal(name: str, archive: Archive, adapter: Adapter) -> None:
-    if archive.upgrade or not archive.place.tag:
+def remember_journal(held: Held, archive: Archive, adapter: Adapter) -> None:
+    if not held.generation or archive.upgrade or not archive.place.tag:
         return  # Only a record of the latest version ties its line to the conversation.
     saved = Saved("", archive.end.length, archive.state, LATEST_VERSION, archive.place, has_dropped_history=True)
-    _loaded.put(digest("journal", name), Loaded(saved, adapter if adapter._is_reusable else None, archive.end))
+    loaded = Loaded(saved, adapter if adapter._is_reusable else None, archive.end, held.generation)
+    _loaded.put(digest("journal", held.name), loaded)
 
 
 def forget_conversations() -> None:

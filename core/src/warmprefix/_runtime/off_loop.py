@@ -36,9 +36,13 @@ class OffLoop:
         yield Effect(lambda: None, partial(to_the_end, in_thread))
         return outcome.result() if outcome.done() else self.now(work)
 
+    @property
+    def has_async_call(self) -> bool:
+        return bool(self._async_calls)
+
     def soon(self, work: Callable[[], object]) -> None:
         """For a flow that is ending, and can yield no more. In an async call, it is done before that returns."""
-        if self._async_calls:
+        if self.has_async_call:
             self._waiting.append(work)
         else:
             work()

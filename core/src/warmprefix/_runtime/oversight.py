@@ -5,7 +5,6 @@ from collections import Counter
 
 from .._contracts import Request
 from .._events import CacheFallback, CacheStorage, RequestKind
-from .._messages import Message
 from .._policy import Outgoing, Policy
 from .._usage import Usage
 from .plugins import kind_of
@@ -41,14 +40,14 @@ class Oversight:
     def report(self, event: CacheFallback | CacheStorage) -> None:
         """For the events of `attach`."""
         if isinstance(event, CacheStorage):
-            self.count(event, None)
+            self.count(event, 0)
         self._report(event)
 
-    def count(self, cost: Usage | CacheStorage, reply: Message | None) -> None:
+    def count(self, cost: Usage | CacheStorage, output_bytes: int) -> None:
         for policy, view in self._views:
             try:
                 with self._lock:
-                    policy.after_request(view, cost, reply)
+                    policy.after_request(view, cost, output_bytes)
             except Exception:  # The reply is paid for, so it must be kept.
                 logger.exception("after_request of the policy %r failed", policy)
 

@@ -80,6 +80,7 @@ class Receipt:
     """Tells whether a commit took place, even if an interrupt kept it from returning."""
 
     is_saved: bool = False
+    before: Archive | None = None
 
 
 def _detacher() -> Memo[Message, Message]:
@@ -125,7 +126,8 @@ class Session:
         with self.lock:
             self.check_open()
             change = self.policy_values.onto(change, self.state.policy_values)
-            archive = self.archive if change.is_empty else self.archive.after(change)
+            before = self.archive
+            archive = before if change.is_empty else before.after(change)
             resources = resources or self.resources
             if resources.adapter is not self.resources.adapter:
                 self.reported_window = self.last_send = None
@@ -135,7 +137,16 @@ class Session:
             self.archive = archive
             self.resources = resources
             if receipt is not None:
-                receipt.is_saved = True
+                receipt.is_saved, receipt.before = True, before
+
+    def take_back(self, receipt: Receipt) -> bool:
+        """Undo that commit, unless another has followed. The next record, or `close`, replaces it in the journal."""
+        before = receipt.before
+        with self.lock:
+            if self.closed or before is None or self.archive.place.after != before.place.tag:
+                return False
+            self.archive = before
+            return True
 
     def save(self, change: StateChange) -> Flow[None]:
         """`commit`, for a flow."""
@@ -253,8 +264,7 @@ class Session:
 
     def _release(self, held: Held) -> None:
         try:
-            if not held.is_file:  # A file may be edited anywhere, so it is always read whole.
-                remember_journal(held.name, self.archive, self.resources.adapter)
+            remember_journal(held, self.archive, self.resources.adapter)
             held.journal.close(self.archive.end.length)
         except StorageError:  # Every step is stored already, and the hold ends by itself. It may have been erased.
             take_journal(held.name)

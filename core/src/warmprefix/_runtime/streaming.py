@@ -99,6 +99,8 @@ def read_stream(
                 reply = item
                 continue
             event = StreamEvent("text", item) if isinstance(item, str) else item
+            written = event.call.arguments_json if event.call else event.text
+            attempt.streamed_bytes += len(written.encode(errors="replace"))
             if event.call:
                 calls.append(event.call)
                 admitted = admit(Message(role="assistant", parts=tuple(calls)))

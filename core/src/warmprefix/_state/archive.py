@@ -31,7 +31,9 @@ class Held(NamedTuple):
 
     name: str
     journal: OpenJournal
+    generation: str
     is_file: bool
+    """Its writes are quick enough for an event loop, and its text stays in memory too until history is dropped."""
 
 
 @dataclass(frozen=True)

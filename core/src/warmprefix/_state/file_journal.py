@@ -44,6 +44,8 @@ class FileJournal:
 class _OpenFile:
     """An append-only file with one writer. The operating system frees the lock if the process dies."""
 
+    generation = ""  # A file may be edited anywhere.
+
     def __init__(self, path: str | os.PathLike[str], name: str) -> None:
         self._name = name
         self._path = Path(path).absolute()

@@ -11,6 +11,13 @@ class OpenJournal(Protocol):
     without `close`, or its process dies, the hold must end by itself.
     """
 
+    @property
+    def generation(self) -> str:
+        """It stays the same until the lines are erased, and differs for any that are stored there afterwards.
+
+        A process reads only the new lines of a generation that it has seen. With "", it always reads them all.
+        """
+
     def read(self, start: int) -> list[str]:
         """The lines from number `start` on, counting from 0. It works after `close` too, and during an `append`."""
 

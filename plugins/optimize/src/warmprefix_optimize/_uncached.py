@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from typing import Any
 
-from warmprefix.toolkit import Refusals
+from warmprefix.toolkit import Refusals, read_overflow
 from warmprefix_record import HttpRequest, HttpResponse
 
 from ._failing_open import failing_open
@@ -26,8 +26,9 @@ def send_uncached(request: HttpRequest, options: Options, is_changed: bool) -> G
         return
 
     response: HttpResponse = yield scoped
-    fallback = target.format.refusal(response.as_error()) if response.refusal else None
-    if fallback and target.format.with_scope(body, frozenset([fallback.feature])) == body:
-        response = yield request
-        if response.ok:
-            refusals.add(fallback.feature)
+    if response.status not in (400, 422) or read_overflow(response.as_error()):
+        return
+    fallback = target.format.refusal(response.as_error())
+    response = yield request
+    if response.ok and fallback and target.format.with_scope(body, frozenset([fallback.feature])) == body:
+        refusals.add(fallback.feature)

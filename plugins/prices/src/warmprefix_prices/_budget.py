@@ -2,7 +2,7 @@
 
 import math
 
-from warmprefix import ConfigError, Message, Request, Usage, WarmprefixError, hookimpl
+from warmprefix import ConfigError, Request, Usage, WarmprefixError, hookimpl
 from warmprefix.toolkit import BYTES_PER_TOKEN, CacheStorage, Outgoing, Policy, tokens_of
 
 from ._prices import Prices
@@ -48,12 +48,12 @@ class Budget(Policy):
                 "Give its rates with Budget(prices=Prices({...})), or name a model that it is like in Config(models=)."
             )
 
-    def after_request(self, outgoing: Outgoing, cost: Usage | CacheStorage, reply: Message | None) -> None:
+    def after_request(self, outgoing: Outgoing, cost: Usage | CacheStorage, output_bytes: int) -> None:
         """Add the cost to what is spent."""
         if isinstance(cost, CacheStorage):
             dollars = self._of_storage(outgoing, cost)
         else:
-            dollars = self._of_usage(outgoing, _with_estimates(cost, outgoing.request, reply))
+            dollars = self._of_usage(outgoing, _with_estimates(cost, outgoing.request, output_bytes))
         outgoing.saved["dollars"] = outgoing.saved.get("dollars", 0.0) + dollars
 
     def _of_usage(self, outgoing: Outgoing, usage: Usage) -> float:
@@ -71,13 +71,13 @@ class Budget(Policy):
         return self._of_usage(outgoing, Usage(input_tokens=tokens)) if dollars is None else dollars
 
 
-def _with_estimates(usage: Usage, request: Request, reply: Message | None) -> Usage:
+def _with_estimates(usage: Usage, request: Request, output_bytes: int) -> Usage:
     """A prompt that was not counted is taken as uncached, and a reply as what came of it."""
     estimates = {}
     if not usage.input_observed:
         texts = [request.system, *(tool.model_dump_json() for tool in request.tools if not tool.defer)]
         parts = (part for message in request.messages for part in message.parts)
         estimates["input_tokens"] = sum(len(text.encode()) for text in texts) // BYTES_PER_TOKEN + tokens_of(parts)
-    if not usage.output_observed and reply:
-        estimates["output_tokens"] = max(usage.output_tokens, tokens_of(reply.parts))
+    if not usage.output_observed:
+        estimates["output_tokens"] = max(usage.output_tokens, output_bytes // BYTES_PER_TOKEN)
     return usage.model_copy(update=estimates)

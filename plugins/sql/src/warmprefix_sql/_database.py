@@ -1,5 +1,6 @@
 """What the two engines share: transactions, and errors that name the database but never its password."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,10 @@ class BusyError(StorageError):
     """Another transaction has held a lock for too long."""
 
 
+class FailedError(StorageError):
+    """The database gave an error, or could not be reached."""
+
+
 class Database(ABC):
     now: ClassVar[ColumnElement[float]]
     """Its own clock, in seconds since the epoch. Workers' clocks may differ."""
@@ -27,6 +32,7 @@ class Database(ABC):
         self.name = name
         self.engine = engine
         self._patience = patience
+        self._of_thread = threading.local()
 
     def prepare(self) -> None:
         """Workers race to make the tables. Where they exist, no right to make any is needed."""
@@ -45,13 +51,25 @@ class Database(ABC):
         """Each statement stands alone, so a process that freezes here holds no lock."""
         try:
             self._check_place()
-            with self.engine.connect() as connection:
+            self._end_abandoned_transaction()
+            with self._connect() as connection:
+                self._of_thread.connection = connection
                 yield connection
         except SQLAlchemyError as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             problem = " ".join(str(cause).partition("\n")[0].split())  # Later lines may quote a row.
-            kind = BusyError if self._is_busy(cause) else StorageError
+            kind = BusyError if self._is_busy(cause) else FailedError
             raise kind(f"{self.name} failed: {problem.rstrip('.')}. Check the database, and try again.") from None
+
+    def _connect(self) -> Connection:
+        return self.engine.connect()
+
+    def _end_abandoned_transaction(self) -> None:
+        """An interrupt can come where no `finally` sees it, and this thread would then wait for its own lock."""
+        last = vars(self._of_thread).pop("connection", None)
+        if last is not None and not last.closed:
+            last.invalidate()
+            last.close()
 
     @contextmanager
     def writing(self, patience: float | None = None) -> Iterator[Connection]:
@@ -62,7 +80,8 @@ class Database(ABC):
                 yield connection
                 connection.exec_driver_sql("COMMIT")
             except BaseException:
-                connection.invalidate()  # Closing it rolls back, whatever state an interrupt has left it in.
+                if not connection.closed:
+                    connection.invalidate()  # That rolls back, whatever state an interrupt has left it in.
                 raise
 
     @abstractmethod

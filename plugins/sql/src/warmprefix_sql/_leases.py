@@ -6,6 +6,7 @@ import os
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -51,10 +52,17 @@ class Leases:
         self._seize = replacing()
         self._renew = update(leases).where(is_ours).values(expires=expires)
         self._release = delete(leases).where(is_ours)
+        self._revoke = delete(leases).where(leases.c.key == bindparam("our_key"))
+        # One row that is locked must not hold up the renewal of all the others.
+        is_free = leases.c.key.in_(
+            select(leases.c.key).where(is_ours).with_for_update(skip_locked=True).correlate(None)
+        )
+        self._renew_if_free = self._renew.where(is_free)
+        self._release_if_free = self._release.where(is_free)
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
-        self._owners: dict[Lease, ref[object]] = {}
+        self._owners: dict[Lease, Callable[[], object]] = {}
         self._is_renewing = False
 
     def take(self, key: str, owner: object) -> Lease | None:
@@ -82,8 +90,8 @@ class Leases:
 
     def revoke(self, connection: Connection, key: str) -> None:
         """Whoever has it. Taking it first waits for an append, and keeps out an opening, until the transaction ends."""
-        connection.execute(self._seize, _parameters(Lease(key, "", os.getpid())))
-        connection.execute(delete(leases).where(leases.c.key == key))
+        for statement in (self._seize, self._revoke):
+            connection.execute(statement, _parameters(Lease(key, "", os.getpid())))
         for lease in list(self._owners):
             if lease.key == key:
                 self.stop_renewing(lease)
@@ -99,6 +107,11 @@ class Leases:
 
     def stop_renewing(self, lease: Lease) -> None:
         self._owners.pop(lease, None)
+
+    def release_later(self, lease: Lease) -> None:
+        """As for an owner that was dropped."""
+        if lease in self._owners:
+            self._owners[lease] = lambda: None
 
     def _keep_renewing(self, lease: Lease, owner: object) -> None:
         with self._lock:
@@ -117,23 +130,26 @@ class Leases:
                     return
             try:
                 self._release_all([lease for lease, owner in owners.items() if owner() is None])
-                self._run_for_each(self._renew, [lease for lease, owner in owners.items() if owner() is not None])
+                self._run_for_each(
+                    self._renew_if_free, [lease for lease, owner in owners.items() if owner() is not None]
+                )
             except StorageError as error:
                 logger.warning("Leases were not renewed. %s", error)
 
-    def _release_all(self, held: list[Lease]) -> None:
+    def _release_all(self, held: set[Lease]) -> None:
+        self._run_for_each(self._release_if_free, held)
         for lease in held:
             self.stop_renewing(lease)
-        self._run_for_each(self._release, held)
 
-    def _run_for_each(self, statement: Executable, held: list[Lease]) -> None:
+    def _run_for_each(self, statement: Executable, held: set[Lease]) -> None:
         if held:
             with self._database.writing() as connection:
                 connection.execute(statement, [_parameters(lease) for lease in sorted(held)])
 
     def release_all(self) -> None:
         with suppress(StorageError):  # Then they lapse.
-            self._release_all(list(self._owners))
+            self._release_all(set(self._owners))
+        self._owners.clear()
 
 
 def _parameters(lease: Lease) -> dict[str, str]:

@@ -1,19 +1,20 @@
 """PostgreSQL, through psycopg 3."""
 
+from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import URL, Connection, Double, Engine, create_engine, literal_column
+from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, literal_column
 from sqlalchemy.dialects import postgresql
 
-from warmprefix import ConfigError
+from warmprefix import ConfigError, StorageError
 from warmprefix.toolkit import on_fork
 
 from ._database import Database
 
 _LOCK_NOT_AVAILABLE = "55P03"
 _SCHEMA_LOCK = int.from_bytes(b"warmpref")
-# Without these, a server that has gone without a word is waited for until the kernel gives up. The URL's own win.
-_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "10", "keepalives_interval": "5", "tcp_user_timeout": "30000"}
+_LOCK_SECONDS = 5  # Less than a connection may be silent.
+_SETTINGS: dict[str, Any] = {"connect_timeout": "5", "client_encoding": "utf8"}
 
 _engines: WeakSet[Engine] = WeakSet()
 
@@ -25,22 +26,36 @@ class Postgres(Database):
     def __init__(self, url: URL, lease: float) -> None:
         if "@" in (url.host or "") or "@" in (url.database or ""):
             raise ConfigError("The database's URL has a password with an @ or a /. Write those as %40 and %2F.")
-        url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
         try:
-            engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_pre_ping=True, hide_parameters=True)
+            from . import _psycopg
         except ImportError:
             raise ConfigError(
                 'PostgreSQL needs psycopg. From the root of warmprefix\'s clone: pip install "./plugins/sql[postgres]"'
             ) from None
+
+        def connect(_dialect: object, _record: object, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+            return _psycopg.Connection.connect(*arguments, **_SETTINGS | keywords)
+
+        url = url.set(drivername="postgresql+psycopg")
+        engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_pre_ping=True, hide_parameters=True)
+        event.listen(engine, "do_connect", connect)
+        self._lease_milliseconds = max(int(1000 * lease), 1)
         _engines.add(engine)
         place = URL.create("postgresql", host=url.host, port=url.port, database=url.database)
-        super().__init__(engine, f"The database {place}", patience=lease)
+        super().__init__(engine, f"The database {place}", patience=_LOCK_SECONDS)
+
+    def prepare(self) -> None:
+        with self.connected() as connection:
+            encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StorageError(f"{self.name} has the encoding {encoding}, which lacks some text. Make one in UTF8.")
+        super().prepare()
 
     def _begin(self, connection: Connection, milliseconds: int) -> None:
         """A holder that freezes inside a transaction loses its connection, and so its locks, with its lease."""
         connection.exec_driver_sql(
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {milliseconds}; "
-            f"SET LOCAL idle_in_transaction_session_timeout = {int(1000 * self._patience)}"
+            f"SET LOCAL idle_in_transaction_session_timeout = {self._lease_milliseconds}"
         )
 
     def _is_busy(self, error: BaseException | None) -> bool:

@@ -23,6 +23,7 @@ lines = Table(
     Column("key", _KEY, primary_key=True),
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("line", Text, nullable=False),  # Not JSONB, which refuses \u0000 and reorders keys.
+    Column("generation", Text),  # On line 0: it tells these lines from any that the key had before.
 )
 
 _VERSIONS = select(versions.c.version)

@@ -2,12 +2,14 @@
 
 import os
 import sqlite3
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, literal_column
+from sqlalchemy import URL, Connection, Double, Engine, QueuePool, create_engine, event, literal_column
 from sqlalchemy.dialects import sqlite
 
 from warmprefix import ConfigError, StorageError
@@ -18,6 +20,7 @@ _LEAST_PATIENCE = 10  # Writers of all keys take turns, so a short lease says no
 _TRIES_TO_CHANGE_MODE = 1000
 
 _engines: WeakSet[Engine] = WeakSet()
+_not_forking = threading.Lock()
 
 
 class Sqlite(Database):
@@ -44,6 +47,7 @@ class Sqlite(Database):
             connect_args={"timeout": patience},
         )
         event.listen(engine, "connect", _on_connect)
+        event.listen(engine, "close", _on_close)
         _engines.add(engine)
         super().__init__(engine, name, patience)
 
@@ -54,6 +58,10 @@ class Sqlite(Database):
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
                 break
         super().prepare()
+
+    def _connect(self) -> Connection:
+        with _not_forking:
+            return super()._connect()
 
     def _begin(self, connection: Connection, milliseconds: int) -> None:
         _wait_for_locks(connection, milliseconds)
@@ -87,15 +95,27 @@ def _on_connect(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA synchronous = FULL")
 
 
+def _on_close(connection: sqlite3.Connection, _: Any) -> None:
+    """Closing alone keeps the lock for as long as an exception holds one of its cursors."""
+    with suppress(sqlite3.Error):
+        connection.rollback()
+
+
 def _wait_for_locks(connection: Connection, milliseconds: int) -> None:
     connection.exec_driver_sql(f"PRAGMA busy_timeout = {milliseconds}").close()
 
 
-def _close_idle_connections() -> None:
-    """A child may neither use nor close a connection of its parent's."""
+def _close_connections() -> None:
+    """A child must inherit none: it would take its parent's locks for its own."""
+    _not_forking.acquire()
+    deadline = time.monotonic() + _LEAST_PATIENCE
     for engine in list(_engines):
+        while isinstance(engine.pool, QueuePool) and engine.pool.checkedout() and time.monotonic() < deadline:
+            time.sleep(0.001)
         engine.dispose()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_idle_connections)
+    os.register_at_fork(
+        before=_close_connections, after_in_parent=_not_forking.release, after_in_child=_not_forking.release
+    )

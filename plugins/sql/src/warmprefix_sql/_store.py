@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from typing import Self
 
-from sqlalchemy import make_url, select
+from sqlalchemy import bindparam, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from warmprefix import ConfigError, ConflictError, StorageError
@@ -21,6 +21,10 @@ _ENGINES: dict[str, type[Sqlite | Postgres]] = {"sqlite": Sqlite, "postgresql": 
 _LONGEST_KEY = 500  # Of four bytes each, so many characters still fit PostgreSQL's index.
 _LONGEST_LEASE = 86_400
 _LAST_CHARACTER = "\U0010ffff"
+# No statement holds a key itself, since SQLAlchemy would keep that in its cache after an erasure.
+_KEYS = select(lines.c.key).where(
+    lines.c.key >= bindparam("first"), lines.c.key <= bindparam("last"), lines.c.number == 0
+)
 
 
 class Store:
@@ -51,10 +55,10 @@ class Store:
         """Those that begin with exactly this text, sorted."""
         if prefix != "":
             _checked(prefix)
-        in_range = (lines.c.key >= prefix) & (lines.c.key <= prefix + _LAST_CHARACTER * _LONGEST_KEY)
+        bounds = {"first": prefix, "last": prefix + _LAST_CHARACTER * _LONGEST_KEY}
         with self._database.connected() as connection:
             check_version(connection, self._database.name)
-            return sorted(connection.scalars(select(lines.c.key).where(in_range, lines.c.number == 0)))
+            return sorted(connection.scalars(_KEYS, bounds))
 
     def dumps(self, key: str) -> str:
         """What `Conversation.dumps` would give. It needs no lease. A key that is not there raises `StorageError`."""
@@ -83,6 +87,8 @@ class Store:
         On SQLite it rewrites the whole file while other writers wait, so give many keys in one call.
         """
         in_order = sorted(set(map(_checked, keys)))  # So that two calls cannot wait for each other.
+        if not in_order:
+            return 0
         count = 0
         with self._database.writing() as connection:
             check_version(connection, self._database.name)

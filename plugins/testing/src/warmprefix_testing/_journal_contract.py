@@ -45,6 +45,19 @@ class JournalContract:
         assert held.read(0) == _LINES, "read must work after close."
         assert self._stored() == _LINES
 
+    def test_a_generation_lasts_as_long_as_its_lines(self) -> None:
+        """Unless the store has none, and always gives ""."""
+        first = self._holding(_LINES[:2])
+        erased = first.generation
+        first.close(0)
+        second = self._holding(_LINES[:2])
+        generation = second.generation
+        second.close(2)
+        again = self.journal("one").open()
+        assert again.generation == generation, "A generation must not change while its lines are there."
+        assert generation != erased or not generation, "Lines that follow erased ones need a new generation."
+        again.close(None)
+
     def test_keys_are_apart(self) -> None:
         """Neither their lines nor their holds meet."""
         held = self._holding(_LINES[:2])

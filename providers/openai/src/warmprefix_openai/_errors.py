@@ -6,6 +6,12 @@ from warmprefix.toolkit import error_text, http_status
 
 from ._dialects import LESSONS
 
+_SALT = r"""cache_salt(?!\\*["']\s*:\s*\\*["'])"""  # With its value, it is only part of a quoted body.
+_REFUSED_SALT = (
+    rf"(unknown|unrecognized|unsupported|unexpected)[^,.]{{0,40}}{_SALT}"
+    r"|cache_salt\W{0,12}(msg\W+)?(is )?(extra inputs|not (supported|permitted|allowed)|unsupported)"
+)
+
 # By the feature that is dropped. The first match holds.
 REFUSALS = {
     "diagnostics": r"comparison_response_id",
@@ -24,7 +30,7 @@ REFUSALS = {
     "system_notes": r"(system|developer) messages? (must|can only|is only|are not|is not)",
     "allowed_tools": r"allowed_tools|tool.choice",
     **{feature: lesson.error for feature, lesson in LESSONS.items()},
-    "cache_salt": r"cache_salt",  # Last, since an error may quote the whole body.
+    "cache_salt": _SALT,  # Last, since an error may list the fields that are taken.
 }
 
 _STALE_REASONING = (
@@ -37,3 +43,8 @@ _STALE_REASONING = (
 def refuses_reasoning(error: Exception) -> bool:
     """Whether the error is about replayed reasoning that the server cannot verify or find."""
     return http_status(error) in (400, 404, 422) and re.search(_STALE_REASONING, error_text(error), re.I) is not None
+
+
+def refuses_salt(error: Exception) -> bool:
+    """In so many words, whatever else of the body the error quotes."""
+    return http_status(error) in (400, 422) and re.search(_REFUSED_SALT, error_text(error), re.I) is not None

@@ -1,5 +1,6 @@
 """What the shapes of Responses and Chat Completions share."""
 
+import logging
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -8,13 +9,16 @@ from warmprefix.toolkit import CacheFallback, CacheUse, Marking, ModelProfile, S
 
 from ._caching import SECONDS, Caching
 from ._dialects import dialect_of
-from ._errors import REFUSALS, refuses_reasoning
+from ._errors import REFUSALS, refuses_reasoning, refuses_salt
 from ._json import Json
 from ._markers import MARKER_FIELDS, content_field, count_system_items, is_result
 from ._marking import Breakpoints, CacheControls
 from ._segments import Segmenter
 
 _UNKNOWN_MODEL = ModelProfile(slack_tokens=128)
+_WITHOUT_SALT = CacheFallback(feature="cache_salt", reason="the server does not know the field")
+
+logger = logging.getLogger("warmprefix")
 
 
 class OpenAIFormat(WireFormat):
@@ -136,7 +140,10 @@ class OpenAIFormat(WireFormat):
     def refusal(self, error: Exception) -> CacheFallback | None:
         if refuses_reasoning(error):
             return CacheFallback(feature="provider_blocks", reason="the server cannot verify or find past reasoning")
-        return super().refusal(error)
+        fallback = _WITHOUT_SALT if refuses_salt(error) else super().refusal(error)
+        if fallback and fallback.feature == _WITHOUT_SALT.feature and self.config.prompt_cache.scope:
+            logger.warning("The server of %s refuses cache_salt, so scopes may share its cache.", self.model)
+        return fallback
 
     # Notes.
 
