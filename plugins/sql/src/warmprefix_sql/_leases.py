@@ -54,9 +54,8 @@ class Leases:
         self._release = delete(leases).where(is_ours)
         self._revoke = delete(leases).where(leases.c.key == bindparam("our_key"))
         # One row that is locked must not hold up the renewal of all the others.
-        is_free = leases.c.key.in_(
-            select(leases.c.key).where(is_ours).with_for_update(skip_locked=True).correlate(None)
-        )
+        unlocked = select(leases.c.key).where(is_ours).with_for_update(skip_locked=True)
+        is_free = leases.c.key.in_(unlocked.correlate(None))
         self._renew_if_free = self._renew.where(is_free)
         self._release_if_free = self._release.where(is_free)
 
@@ -128,11 +127,10 @@ class Leases:
                 if not owners:
                     self._is_renewing = False
                     return
+            dropped = {lease for lease, owner in owners.items() if owner() is None}
             try:
-                self._release_all([lease for lease, owner in owners.items() if owner() is None])
-                self._run_for_each(
-                    self._renew_if_free, [lease for lease, owner in owners.items() if owner() is not None]
-                )
+                self._run_for_each(self._renew_if_free, owners.keys() - dropped)
+                self._release_all(dropped)
             except StorageError as error:
                 logger.warning("Leases were not renewed. %s", error)
 
