@@ -11,12 +11,13 @@ import redis
 from pydantic import BaseModel
 
 from manual import reader_environment
-from servers import redis_server
+from servers import postgres_server, redis_server
 from support import MODELS, RULES, TOOLS, calling, results
-from warmprefix import Conversation, File, Layer
+from warmprefix import Conversation, File, Layer, StorageError
 from warmprefix_record import Recorder
 from warmprefix_redis import share
 from warmprefix_skills import Bundle, install_skills
+from warmprefix_sql import Store
 from warmprefix_testing import Turn, assert_prefix_stable
 
 each_model = pytest.mark.parametrize("model", [*MODELS, "bedrock:global.anthropic.claude-opus-5-5"])
@@ -160,6 +161,27 @@ def test_a_prefix_is_claimed_in_redis(caplog):
         start(MODELS[0]).send("Hi")
         assert client.keys("warmprefix:*")
         assert not caplog.records
+
+
+def resume_and_erase(store):
+    for text in ("One", "Two"):
+        with start(MODELS[0], journal=store.journal("chat")) as chat:
+            verdict = chat.send(text).verdict
+    assert (verdict, store.delete(*store.keys()), store.keys()) == ("hit", 1, [])
+
+
+def test_a_conversation_is_kept_in_sqlite():
+    with Store("sqlite:///chats.db") as store:
+        resume_and_erase(store)
+
+
+def test_a_conversation_is_kept_in_postgresql_and_a_freeze_is_noticed(monkeypatch):
+    with postgres_server() as server, Store(server.url + "?connect_timeout=2") as store:
+        resume_and_erase(store)
+        monkeypatch.setattr("warmprefix_sql._psycopg.SILENT_SECONDS", 0.5)
+        server.freeze()
+        with pytest.raises(StorageError):
+            store.keys()
 
 
 def test_the_command_explains_a_log(tmp_path):
