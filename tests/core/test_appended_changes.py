@@ -179,6 +179,7 @@ def test_only_a_stable_system_layers_change_has_authority(emulator, model, role,
     drive(chat, "two")
     chat.send("three")
     assert [role_of(emulator, text) for text in ("POLICY-2", "BRIEF-2", "STATUS-2", "NOTE")] == [role, *["user"] * 3]
+    assert role == "user" or reads_all(emulator)
     assert not breaks(chat)
 
 

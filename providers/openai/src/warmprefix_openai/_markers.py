@@ -29,7 +29,9 @@ def count_system_items(items: list[Json]) -> int:
 
 
 def is_out_of_reach(items: list[Json], end: int) -> bool:
-    """Whether so much follows `end` that the entry there is found only by a marker of its own."""
+    """Whether the entry at `end` is found only by a marker of its own. A lookup tries recent ends of input."""
+    if items[end - 1].get("role") in ("system", "developer"):
+        return True
     added = sum(1 + len(item.get("tool_calls") or ()) for item in items[end:])
     return added > SAFE_LOOKBACK
 
