@@ -204,6 +204,17 @@ def test_masked_tools_never_pile_up_to_an_apis_limit(emulator, model):
         assert sent(emulator).count("DECLARED") <= 128
 
 
+@pytest.mark.parametrize("model", [ANTHROPIC, RESPONSES, CHAT])
+def test_a_summary_leaves_a_masked_tool_and_so_keeps_the_prefix(emulator, model):
+    chat = start(emulator, model)
+    chat.send("one")
+    chat.set_tools(TOOLS[1:])
+    chat.send("two")
+    chat.compact(keep=0)
+    assert chat.send("three").usage.cached_input_tokens > 4000
+    assert "unavailable: edit" in sent(emulator)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_a_masked_tool_is_dropped_at_the_next_break(emulator, model):
     chat = start(emulator, model)

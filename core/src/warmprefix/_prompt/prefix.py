@@ -14,7 +14,7 @@ from .notes import EXPLANATION
 from .plan_input import PlanInput, model_has_changed
 from .user_message import OWN_LAYERS, can_append_tools, masked_tools
 
-# These lose the history's entry only, and new layers would lose the prefix's too.
+# These lose the history's entry only, and new layers or fewer tools would lose the prefix's too.
 _KEEP_THE_PREFIX = (None, "compact", "clear")
 _FEWEST_TOOLS_ALLOWED = 128  # The lowest limit of any API that is known to have one.
 
@@ -89,7 +89,7 @@ def _stable_layers(given: PlanInput) -> tuple[RenderedLayer, ...]:
 
 
 def _stay_masked(state: State, masked: set[str], reason: BreakReason | None) -> set[str]:
-    if reason is None or reason == "fallback":  # A retry changes only what was refused.
+    if reason in _KEEP_THE_PREFIX or reason == "fallback":  # A retry changes only what was refused.
         return masked
     # What this very change withdraws waits for the next break, or two modes that take turns would break at each turn.
     withdrawn = masked - state.masked_tools
