@@ -17,7 +17,7 @@ from .stores import MODEL, databases, mock_client
 
 PROCESSES = 4
 KEYS = 5
-LEASE_SECONDS = 1
+LEASE_SECONDS = 5  # Short, so that a killed holder's key comes back. One second can lapse on a starved process.
 WAIT_SECONDS = 0.05  # Short, so that there are many losers.
 TURNS_A_CHAT = 1000  # After so many in all, the race moves to new keys.
 
