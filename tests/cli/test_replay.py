@@ -72,7 +72,7 @@ def test_a_bare_list_with_odd_turns(tmp_path, encoding):
         ('{"messages": 3}', '"messages" is not a list'),
         (json.dumps([USER]), "no assistant message"),
         (json.dumps([USER, {"role": "tool", "tool_call_id": "\x1b[2J", "content": ""}]), "Message 1"),
-        (json.dumps({"messages": [USER, ASSISTANT], "tools": [{}]}), "Mend the tool"),
+        (json.dumps({"messages": [USER, ASSISTANT], "tools": [{}]}), "Fix the tool"),
     ],
     ids=range(6),
 )

@@ -40,7 +40,7 @@ class PromptCacheConfig(Frozen):
         try:
             return model.model_validate(own, extra="forbid")
         except ValidationError as error:
-            raise ConfigError(f"Mend the configuration: {describe(error, 'prompt_cache.' + start)}.") from None
+            raise ConfigError(f"Fix the configuration: {describe(error, 'prompt_cache.' + start)}.") from None
 
     def _check_provider_key(self, key: str) -> None:
         provider, _, rest = key.partition("_")
@@ -56,7 +56,7 @@ class PromptCacheConfig(Frozen):
         likely_meant = difflib.get_close_matches(provider, [*fields, *installed, "cache", "ttl"], cutoff=0.75)
         if not rest or likely_meant or provider == "coalesce":
             raise ConfigError(
-                f"Mend the configuration: prompt_cache.{key}: unknown key. Use one of "
+                f"Fix the configuration: prompt_cache.{key}: unknown key. Use one of "
                 f"{', '.join(fields)}, or a key that begins with a provider's name."
             )
         logger.warning("prompt_cache.%s is kept unchecked: no provider %r is installed.", key, provider)
@@ -132,7 +132,7 @@ class Config(Frozen):
             try:
                 super().__init__(**keys)
             except ValidationError as error:
-                raise ConfigError(f"Mend the configuration: {describe(error)}.") from None
+                raise ConfigError(f"Fix the configuration: {describe(error)}.") from None
             for key in self.prompt_cache.model_extra:
                 self.prompt_cache._check_provider_key(key)
             for name in self.plugins:
@@ -180,7 +180,7 @@ class Config(Frozen):
         try:
             return model.model_validate(self.plugins.get(name, {}), extra="forbid")
         except ValidationError as error:
-            raise ConfigError(f"Mend the configuration: {describe(error, f'plugins.{name}.')}.") from None
+            raise ConfigError(f"Fix the configuration: {describe(error, f'plugins.{name}.')}.") from None
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:

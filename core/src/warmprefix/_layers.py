@@ -87,7 +87,7 @@ class Layer(Frozen):
             try:
                 super().__init__(**fields)
             except ValidationError as error:
-                raise LayerError(f"Mend the layer {fields.get('id')!r}: {describe(error)}.") from None
+                raise LayerError(f"Fix the layer {fields.get('id')!r}: {describe(error)}.") from None
             self._check_boundary()
 
     def _check_boundary(self) -> None:

@@ -115,7 +115,7 @@ def _from_dict(given: Mapping[str, Any]) -> Tool:
     try:
         return Tool.model_validate({key: value for key, value in fields.items() if value is not None})
     except ValidationError as error:
-        raise ConfigError(f"Mend the tool {spec.get('name')!r}: {describe(error)}.") from None
+        raise ConfigError(f"Fix the tool {spec.get('name')!r}: {describe(error)}.") from None
 
 
 def tools_by_name(given: Iterable[ToolLike]) -> dict[str, Tool]:

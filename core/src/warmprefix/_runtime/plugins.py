@@ -61,7 +61,7 @@ class Plugins:
             self._manager.register(plugin)
             self._manager.check_pending()
         except (pluggy.PluginValidationError, ValueError) as error:
-            raise ConfigError(f"Mend the plugin {plugin!r}: {error}") from error
+            raise ConfigError(f"Fix the plugin {plugin!r}: {error}") from error
         callers = self._manager.get_hookcallers(plugin)
         if not callers:
             raise ConfigError(f"The plugin {plugin!r} has no hooks. Mark them with @warmprefix.hookimpl.")

@@ -82,7 +82,7 @@ def _rendered(layer: Layer, result: Any, old: RenderedLayer | None, turn: int) -
     if isinstance(result, BaseException):
         raise LayerError(
             f"Layer {layer.id!r} failed to render: {type(result).__name__}: {result}. "
-            "Nothing was sent. Mend it and send again."
+            "Nothing was sent. Fix it and send again."
         ) from result
     if not isinstance(result, str | None):
         raise LayerError(

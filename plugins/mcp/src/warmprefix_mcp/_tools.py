@@ -69,7 +69,7 @@ async def _list_tools(session: Client | ClientSession) -> list[types.Tool]:
         if is_circling:
             raise ConfigError("The MCP server's tool list repeats a page, and never ends. Fix the server's paging.")
         followed.add(cursor)
-    raise ConfigError(f"The MCP server's tool list has not ended after {MAX_PAGES} pages. Mend the server's paging.")
+    raise ConfigError(f"The MCP server's tool list has not ended after {MAX_PAGES} pages. Fix the server's paging.")
 
 
 async def _page(connection: ClientSession, cursor: str | None) -> types.ListToolsResult:

@@ -72,7 +72,7 @@ def install_skills(
             for name, bundle in wanted.items():
                 outcomes[name] = _update(root / name, bundle.files, bundle.executable)
     except OSError as error:
-        raise SkillError(f"Cannot write skills to {root}: {error}. Mend that and install again.") from error
+        raise SkillError(f"Cannot write skills to {root}: {error}. Fix that and install again.") from error
     return outcomes
 
 

@@ -212,7 +212,7 @@ class Skills:
         for name in names:
             entry = entries.get(name)
             if entry is None:
-                warn_left_out(f"{name} is active, but there is no such skill. Mend its name or add its folder.")
+                warn_left_out(f"{name} is active, but there is no such skill. Fix its name or add its folder.")
                 continue
             items.append(self._active_item(entry.skill))
             if entry.skill.user_only:
@@ -272,7 +272,7 @@ def _existing_folders(given: Folder | Iterable[Folder] | None) -> list[SkillsFol
     folders = [absolute(folder) for folder in _as_list(given)]
     for folder in folders:
         if not folder.is_dir():
-            raise SkillError(f"The skills folder {folder} does not exist. Create it, or mend the path.")
+            raise SkillError(f"The skills folder {folder} does not exist. Create it, or fix the path.")
     return [SkillsFolder(folder) for folder in folders]
 
 

@@ -72,7 +72,7 @@ class BundleCache:
         if bundle.hash != ref.hash:
             raise SkillError(
                 f"The skill {ref.id!r} from {ref.source!r} has the hash {bundle.hash}, not {ref.hash}. "
-                "It changed or was damaged: renew the reference, or mend the source."
+                "It changed or was damaged: renew the reference, or fix the source."
             )
         return bundle
 

@@ -69,6 +69,6 @@ def _with_section(old: str, text: str, path: Path) -> str:
 
     before, _, rest = old.partition(_BEGIN)
     if old.count(_BEGIN) != 1 or old.count(_END) != 1 or _END not in rest:
-        raise TaskError(f"{path} must have {_BEGIN} and then {_END}, once each. Mend or remove those lines.")
+        raise TaskError(f"{path} must have {_BEGIN} and then {_END}, once each. Fix or remove those lines.")
     _, _, after = rest.partition(_END)
     return before + section + after

@@ -49,7 +49,7 @@ class Checked(BaseModel):
             try:
                 super().__init__(**fields)
             except ValidationError as error:
-                raise TaskError(f"Mend the {type(self).__name__}: {_describe(error)}.") from None
+                raise TaskError(f"Fix the {type(self).__name__}: {_describe(error)}.") from None
 
 
 def _describe(error: ValidationError) -> str:

@@ -63,7 +63,7 @@ def _validated(given: Json) -> Json:
         config = types.GenerateContentConfig.model_validate(options)
     except ValidationError as error:
         names = ", ".join(dict.fromkeys(str(item["loc"][0]) for item in error.errors()))
-        raise ConfigError(f"Mend the options {names}: Gemini takes the fields of GenerateContentConfig.") from None
+        raise ConfigError(f"Fix the options {names}: Gemini takes the fields of GenerateContentConfig.") from None
     if not all(isinstance(tool, types.Tool) for tool in config.tools or ()):
         raise ConfigError("The option 'tools' takes Google's own tools. Give functions to the conversation's `tools=`.")
     return config.model_dump(mode="json", by_alias=True, exclude_none=True)
