@@ -129,7 +129,7 @@ def test_compaction(emulator, model):
 
 
 @pytest.mark.parametrize("model", [ANTHROPIC, RESPONSES])
-def test_compaction_keeps_appended_tools_and_drops_masked_ones(emulator, model):
+def test_compaction_keeps_appended_tools_and_masks(emulator, model):
     chat = start(emulator, model)
     chat.send("one")
     chat.set_tools([*TOOLS[1:], Tool(name="late", description="Came late.")])
@@ -137,7 +137,8 @@ def test_compaction_keeps_appended_tools_and_drops_masked_ones(emulator, model):
         chat.send(text)
     asyncio.run(chat.acompact(keep=1))
     chat.send("five")
-    assert [sent(emulator).count(text) for text in ("Came late.", '"four"', '"three"', "edit")] == [1, 1, 0, 0]
+    assert [sent(emulator).count(text) for text in ("Came late.", '"four"', '"three"')] == [1, 1, 0]
+    assert "unavailable: edit" in sent(emulator)
     assert breaks(chat) == [("compact", "tools")]
 
 
