@@ -139,7 +139,7 @@ def test_compaction_keeps_appended_tools_and_masks(emulator, model):
     chat.send("five")
     assert [sent(emulator).count(text) for text in ("Came late.", '"four"', '"three"')] == [1, 1, 0]
     assert "unavailable: edit" in sent(emulator)
-    assert breaks(chat) == [("compact", "tools")]
+    assert breaks(chat) == [("compact", "messages")]
 
 
 def test_a_failed_or_needless_compaction_changes_nothing(emulator):

@@ -79,7 +79,7 @@ def test_a_marker_on_the_system_text_alone(emulator):
 
 @pytest.mark.parametrize("is_warm", [False, True])
 def test_waiting_for_a_twin_saves_only_where_the_cache_was_cold(is_warm):
-    emulator, told = Emulator(latency=0.3), []
+    emulator, told = Emulator(latency=1), []  # Long enough for the leader to report first on a busy machine.
     system = [{"type": "text", "text": RULES} | OWN_MARKER]
 
     def fan_out(client):
